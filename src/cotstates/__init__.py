@@ -1,0 +1,1 @@
+"""Latent states and a Markov chain for a language model's chain of thought."""

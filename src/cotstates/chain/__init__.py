@@ -1,0 +1,1 @@
+"""The Markov chain over states: estimation, rollouts and validation."""

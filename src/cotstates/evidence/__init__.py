@@ -1,0 +1,1 @@
+"""How far the states can be trusted: controls, labels and group differences."""

@@ -1,0 +1,1 @@
+"""The language model: load it, generate with it, read its token states."""

@@ -1,0 +1,1 @@
+"""From step vectors to states, and what each state holds."""

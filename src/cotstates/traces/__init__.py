@@ -1,0 +1,1 @@
+"""Questions and traces: records, readers, segmentation and grading."""

@@ -1,0 +1,53 @@
+"""A question to put to a model, and the trace of its answer."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Question:
+    """One row of a data set."""
+
+    id: str
+    question: str
+    """The question with its context and options."""
+    prompt: str
+    """The whole user message."""
+    answer: str | None = None
+    aliases: tuple[str, ...] = ()
+    """Other spellings of the answer that count as right."""
+    group: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Trace:
+    """A model's response to one question. Give `response`, `steps` or both."""
+
+    question: str
+    response: str = ""
+    """The model's text; by default the steps joined by line breaks."""
+    id: str | None = None
+    steps: tuple[str, ...] | None = None
+    """Used in place of segmentation; they must occur in order in the response."""
+    step_labels: tuple[str, ...] | None = None
+    answer: str | None = None
+    aliases: tuple[str, ...] = ()
+    correct: bool | None = None
+    group: str | None = None
+    prompt: str | None = None
+    """The whole user message; by default the question."""
+    model: str | None = None
+    """The model that wrote the response."""
+    truncated: bool | None = None
+    token_ids: tuple[int, ...] | None = None
+    """The response as it was generated, reused by a reader with the same `tokenizer`."""
+    tokenizer: str | None = None
+    trace_id: str = ""
+    """Unique within a run, and set by it."""
+
+    def __post_init__(self) -> None:
+        if self.steps and not self.response:
+            object.__setattr__(self, "response", "\n".join(self.steps))
+
+    @property
+    def user_message(self) -> str:
+        return self.question if self.prompt is None else self.prompt
