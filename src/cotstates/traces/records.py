@@ -32,6 +32,8 @@ class Trace:
     answer: str | None = None
     aliases: tuple[str, ...] = ()
     correct: bool | None = None
+    graded_by: str | None = None
+    """The answer rule that graded it; None where `correct` came with the trace."""
     group: str | None = None
     prompt: str | None = None
     """The whole user message; by default the question."""

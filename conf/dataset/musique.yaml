@@ -1,0 +1,11 @@
+# Questions of two to four hops over twenty passages. The Hub copy is unofficial.
+defaults: [base, _self_]
+
+name: musique
+hub: {id: dgslibisey/MuSiQue}
+split: validation
+grader: text
+fields:
+  titles: paragraphs.*.title
+  context: paragraphs.*.paragraph_text
+  aliases: [answer_aliases]

@@ -1,0 +1,12 @@
+# SocialIQA, three options. The original release has a letter, and the Hub a number from 1.
+defaults: [base, _self_]
+
+name: socialiqa
+hub: {id: lighteval/siqa}
+split: validation
+grader: choice
+first_option: 1
+fields:
+  context: context
+  options: answerA+answerB+answerC
+  answer: [correct, label]

@@ -1,0 +1,4 @@
+# At line breaks.
+rule: lines
+pattern: null
+part: all  # or thinking, answer

@@ -1,0 +1,4 @@
+# At blank lines.
+rule: paragraphs
+pattern: null
+part: all  # or thinking, answer
