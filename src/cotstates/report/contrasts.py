@@ -1,0 +1,105 @@
+"""Each pair of groups, gathered from the three tables that describe it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cotstates.analysis import Analysis
+from cotstates.arrays import Floats
+from cotstates.report.formats import counted, number, percent
+from cotstates.report.text import one_line
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    name: str
+    n_traces: int
+    mean_steps: float
+    mean_tokens: float
+    cutoff_rate: float
+
+    def describe(self) -> str:
+        known = not np.isnan(self.cutoff_rate)
+        return (
+            f"{self.name}: {counted(self.n_traces, 'trace')}, mean {number(self.mean_steps, 1)} "
+            f"steps and {number(self.mean_tokens, 0)} tokens, "
+            + (f"{percent(self.cutoff_rate)} cut off" if known else "cut-offs unknown")
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """One group's P less the other's, under one embedding."""
+
+    distance: float
+    p_holm: float
+    cells: Floats
+    cell_p_holm: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    by: str
+    """`correct` or `group`."""
+    a: Group
+    b: Group
+    paired_questions: int
+    run: Difference
+    control: Difference | None
+    """The same on `token_count`'s own states."""
+
+
+def contrasts_of(analysis: Analysis) -> list[Contrast]:
+    """Right against wrong first, then the pairs of groups from the smallest p."""
+    if "contrasts" not in analysis.tables:
+        return []
+    groups = {
+        (row["contrast"], row["group"]): _group(row)
+        for row in analysis.tables["groups"].to_dict("records")
+    }
+    key = ["contrast", "a", "b", "embedding"]
+    cells = dict(iter(analysis.tables["differences"].groupby(key)))
+    tests = {
+        tuple(row[column] for column in key): row
+        for row in analysis.tables["contrasts"].to_dict("records")
+    }
+    differences = {pair: _difference(test, cells[pair]) for pair, test in tests.items()}
+    found = [
+        Contrast(
+            by=by,
+            a=groups[by, a],
+            b=groups[by, b],
+            paired_questions=int(test["paired_questions"]),
+            run=differences[by, a, b, "run"],
+            control=differences.get((by, a, b, "token_count")),
+        )
+        for (by, a, b, embedding), test in tests.items()
+        if embedding == "run"
+    ]
+    return sorted(found, key=lambda contrast: (contrast.by != "correct", contrast.run.p_holm))
+
+
+def _group(row: dict[Any, Any]) -> Group:
+    return Group(
+        name=one_line(row["group"], 40),
+        n_traces=int(row["n_traces"]),
+        mean_steps=row["mean_steps"],
+        mean_tokens=row["mean_tokens"],
+        cutoff_rate=row["cutoff_rate"],
+    )
+
+
+def _difference(test: dict[Any, Any], cells: pd.DataFrame) -> Difference:
+    def matrix(column: str) -> Floats:
+        return cells.pivot(index="from_state", columns="to_state", values=column).to_numpy(float)
+
+    return Difference(
+        distance=test["distance"],
+        p_holm=test["p_holm"],
+        cells=matrix("difference"),
+        cell_p_holm=matrix("p_holm"),
+    )

@@ -1,0 +1,66 @@
+"""A run's figures, drawn from its `Analysis` alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+
+from cotstates.analysis import Analysis
+from cotstates.errors import require
+from cotstates.report.figures import (
+    differences,
+    predictors,
+    roles,
+    rollouts,
+    sankey,
+    transitions,
+    tsne,
+)
+from cotstates.report.figures.canvas import Size, export, fit, new_axes
+
+
+@dataclass(frozen=True)
+class Drawing:
+    table: str
+    """The table without which there is no figure."""
+    draw: Callable[[Analysis, Axes], None]
+    size: Callable[[Analysis], Size]
+    """Of the plot, in inches; labels and legends go outside it."""
+
+
+FIGURES = {
+    "tsne": Drawing("tsne", tsne.draw, lambda _: (3.6, 3.4)),
+    "sankey": Drawing("traces", sankey.draw, lambda _: (6.0, 3.2)),
+    "transitions": Drawing("transitions", transitions.draw, transitions.size),
+    "rollouts": Drawing("rollouts", rollouts.draw, lambda _: (4.0, 2.8)),
+    "predictors": Drawing("predictors", predictors.draw, lambda _: (3.2, 1.4)),
+    "roles": Drawing("roles", roles.draw, roles.size),
+    "differences": Drawing("differences", differences.draw, differences.size),
+}
+
+
+def available_figures(analysis: Analysis) -> list[str]:
+    return [name for name, figure in FIGURES.items() if len(analysis.tables.get(figure.table, ()))]
+
+
+def draw(analysis: Analysis, name: str, ax: Axes | None = None) -> Axes:
+    """Draw a figure on `ax`, or on a new Matplotlib figure that pyplot does not track."""
+    available = available_figures(analysis)
+    cause = "This run lacks the data for the figure" if name in FIGURES else "There is no figure"
+    require(name in available, f"{cause} {name!r}. Choose from: {', '.join(available)}.")
+    if ax is not None:
+        FIGURES[name].draw(analysis, ax)
+        return ax
+    ax = new_axes(FIGURES[name].size(analysis))
+    FIGURES[name].draw(analysis, ax)
+    fit(ax)
+    return ax
+
+
+def render_figures(analysis: Analysis, formats: Sequence[str] = ("png",)) -> dict[str, bytes]:
+    """Every available figure in every format, by file name."""
+    return {
+        f"{name}.{suffix}": content
+        for name in available_figures(analysis)
+        for suffix, content in export(draw(analysis, name), formats).items()
+    }

@@ -1,0 +1,44 @@
+"""The transition matrix: the paper's Figure 4."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cotstates.analysis import Analysis
+from cotstates.report.figures import matrix
+from cotstates.report.figures.canvas import SMALL, Size, footnote, title, write
+from cotstates.report.naming import state_titles
+
+FEW_COUNTS = "† Under 30 transitions seen."
+NEVER_LEFT = "A grey row was never left, and loops on itself by definition."
+
+
+def size(analysis: Analysis) -> Size:
+    side = matrix.side_inches(len(analysis.states))
+    return side, side
+
+
+def draw(analysis: Analysis, ax: Axes) -> None:
+    plot(analysis, ax, range(len(analysis.states)), state_titles(analysis))
+    title(ax, "Transition probabilities", above=22)
+    notes = ["From the row's state to the column's. Blank: never seen."]
+    if analysis.states["few_counts"].any():
+        notes.append(FEW_COUNTS)
+    if not analysis.counts.sum(axis=1).all():
+        notes.append(NEVER_LEFT)
+    footnote(ax, "\n".join(notes))
+
+
+def plot(analysis: Analysis, ax: Axes, order: Sequence[int], titles: Sequence[str] = ()) -> None:
+    """The matrix with its states in the given order, and each row's count beside it."""
+    cells = np.ix_(order, order)
+    totals = analysis.counts[cells].sum(axis=1)
+    seen = np.where(totals[:, None] > 0, analysis.transitions[cells], np.nan)
+    matrix.heatmap(ax, seen, lambda row, column: matrix.share_text(seen[row, column]))
+    matrix.state_rows(ax, order, titles)
+    matrix.state_columns(ax, order)
+    few = analysis.states["few_counts"].to_numpy()[list(order)]
+    write(ax, "n", (1, 1), (5, 9), va="center", style="italic", **SMALL)
+    for total, is_few, y in zip(totals, few, 1 - matrix.centres(len(order)), strict=True):
+        write(ax, f"{total:,}{' †' if is_few else ''}", (1, y), (5, 0), va="center", **SMALL)

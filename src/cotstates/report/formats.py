@@ -1,0 +1,42 @@
+"""How numbers are written, the same way everywhere."""
+
+import math
+
+MISSING = "–"
+
+
+def number(value: float | None, digits: int = 2, *, signed: bool = False) -> str:
+    if value is None or math.isnan(value):
+        return MISSING
+    return f"{value:{'+' if signed else ''}z,.{digits}f}"
+
+
+def percent(share: float | None) -> str:
+    """A share that is not quite none or all is never rounded to 0% or 100%."""
+    if share is None or math.isnan(share):
+        return MISSING
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def probability(value: float) -> str:
+    """Two decimals, but what is rare is told from what was never seen."""
+    if 0 < value < 0.005:
+        return "<0.01"
+    return ">0.99" if 0.995 <= value < 1 - 1e-9 else number(value)
+
+
+def p_value(p: float | None) -> str:
+    """Three significant digits, so that 0.0504 does not pass for 0.05."""
+    return MISSING if p is None or math.isnan(p) else f"{p:.3g}"
+
+
+def interval(low: float, high: float, digits: int = 2) -> str:
+    if math.isnan(low) or math.isnan(high):
+        return ""
+    return f"[{number(low, digits)}, {number(high, digits)}]"
+
+
+def counted(n: float, noun: str) -> str:
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"

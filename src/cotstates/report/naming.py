@@ -1,0 +1,41 @@
+"""What states, groups and models are called."""
+
+from cotstates.analysis import Analysis
+from cotstates.report.text import one_line, shorten
+
+PREDICTORS = {
+    "frequencies": "State frequencies alone",
+    "step_index": "Step index alone",
+    "chain": "The chain",
+    "second_order": "Second-order chain",
+}
+
+
+def text_of(cell: object) -> str:
+    """A table's text cell, which may be missing."""
+    return cell if isinstance(cell, str) else ""
+
+
+def state_titles(analysis: Analysis, width: int = 28) -> list[str]:
+    """Each state's name, or else as many of its distinctive words as fit."""
+    states = analysis.states
+    return [
+        one_line(text_of(name), width) or _leading_words(text_of(words), width)
+        for name, words in zip(states["name"], states["words"], strict=True)
+    ]
+
+
+def _leading_words(words: str, width: int) -> str:
+    kept = one_line(words).split(", ")
+    while len(kept) > 1 and len(", ".join(kept)) > width:
+        kept.pop()
+    return shorten(", ".join(kept), width)
+
+
+def reader_of(analysis: Analysis) -> str:
+    return str(analysis.settings.get("model", {}).get("name") or "unknown")
+
+
+def dataset_of(analysis: Analysis) -> str:
+    dataset = analysis.settings.get("dataset", {})
+    return str(dataset.get("label") or dataset.get("name") or "traces")

@@ -1,0 +1,95 @@
+"""report.html: one file that explains a run and lets you read its traces."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cotstates.analysis import Analysis
+from cotstates.report.contrasts import contrasts_of
+from cotstates.report.figures import FIGURES, render_figures
+from cotstates.report.naming import state_titles
+from cotstates.report.page import sections
+from cotstates.report.page.budget import script_json
+from cotstates.report.page.graph import chain_graph
+from cotstates.report.page.pairs import sample_pairs
+from cotstates.report.page.templates import render
+from cotstates.report.page.traces import sample_traces
+from cotstates.report.readings import readings_of, size_of
+from cotstates.report.sequences import Sequences
+
+MOST_BYTES = 5_000_000
+IMAGE_BYTES = 1_800_000
+PAIR_BYTES = 700_000
+MOST_STATES = 100  # in cards and tables, whose size would otherwise have no bound
+
+_DATA_SLOT = "<!--data-->"  # users' text cannot hold this once it is escaped
+
+
+@dataclass(frozen=True)
+class Images:
+    sources: dict[str, str]
+    too_large: list[str]
+
+
+def render_page(analysis: Analysis, figures: Mapping[str, bytes] | None = None) -> str:
+    """The report. `figures` is from `render_figures`: None draws them, empty leaves them out."""
+    sequences = Sequences.of(analysis)
+    seed = int(analysis.settings.get("seed", 0))
+    least_typical = sections.least_typical_traces(analysis, sequences)
+    page = render(
+        "report.html",
+        **_overview(analysis),
+        setup=sections.setup(analysis),
+        settings=sections.flatten(analysis.settings),
+        images=_images(render_figures(analysis) if figures is None else figures),
+        graph=chain_graph(analysis),
+        matrix=sections.matrix(analysis),
+        paths=sequences.paths().most_common(8),
+        n_traces=len(sequences.traces),
+        predictors=sections.rows(analysis.tables.get("predictors")),
+        contrasts=contrasts_of(analysis),
+        least_typical=least_typical,
+        rare_transitions=sections.least_typical_transitions(analysis),
+    )
+    data = {
+        "seed": seed,
+        "states": sections.state_keys(analysis),
+        "transitions": sample_pairs(analysis, seed, PAIR_BYTES),
+        "total": len(sequences.traces),
+        "pinned": len(least_typical),
+        "traces": [],
+    }
+    # The traces get whatever room all else has left.
+    room = MOST_BYTES - len(page.encode()) - len(script_json(data).encode())
+    first = [row["index"] for row in least_typical]
+    data["traces"] = sample_traces(analysis, sequences, first=first, seed=seed, room=room)
+    return page.replace(_DATA_SLOT, script_json(data))
+
+
+def notebook_html(analysis: Analysis) -> str:
+    """A compact view with no script, whose styles touch nothing around it."""
+    return render("notebook.html", **_overview(analysis))
+
+
+def _overview(analysis: Analysis) -> dict[str, object]:
+    return {
+        "analysis": analysis,
+        "size": size_of(analysis),
+        "states": sections.rows(analysis.states.head(MOST_STATES)),
+        "titles": state_titles(analysis, 40),
+        "readings": readings_of(analysis),
+    }
+
+
+def _images(files: Mapping[str, bytes]) -> Images:
+    images = Images({}, [])
+    room = IMAGE_BYTES
+    for name in FIGURES:
+        if png := files.get(f"{name}.png"):
+            source = "data:image/png;base64," + b64encode(png).decode()
+            if len(source) > room:
+                images.too_large.append(name)
+                continue
+            images.sources[name] = source
+            room -= len(source)
+    return images

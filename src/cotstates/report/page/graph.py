@@ -1,0 +1,85 @@
+"""The chain as an arc diagram: states in a row, forward moves above, backward moves below.
+
+States are numbered by position, so this layout shows at a glance whether a chain only runs
+forward, and no two arcs share a path however many states there are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cotstates.analysis import Analysis
+
+MOST_STATES = 40
+WIDTH = 900
+LOOP_HEIGHT = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edge:
+    source: int
+    target: int
+    probability: float
+    few_counts: bool
+    path: str
+    x: float
+    y: float
+    """Where the arc is furthest from the row, and carries its arrowhead."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph:
+    width: float
+    top: float
+    bottom: float
+    radius: float
+    xs: list[float]
+    edges: list[Edge]
+    threshold: float
+    """Less likely transitions are not drawn."""
+
+
+def chain_graph(analysis: Analysis) -> Graph | None:
+    k = len(analysis.states)
+    if k > MOST_STATES:
+        return None
+    spacing = float(np.clip(WIDTH / k, 52, 220))
+    radius = 20 if k <= 10 else 14
+    xs = [spacing * (state + 0.5) for state in range(k)]
+    threshold = 0.05 if k <= 6 else 0.1
+    transitions, few = analysis.transitions, analysis.states["few_counts"].tolist()
+    edges = []
+    for source, target in np.argwhere((transitions >= threshold) & (analysis.counts > 0)).tolist():
+        path, x, y = _loop(xs[source], radius) if source == target else _arc(xs[source], xs[target])
+        edges.append(
+            Edge(
+                source=source,
+                target=target,
+                probability=transitions[source, target],
+                few_counts=few[source],
+                path=path,
+                x=x,
+                y=y,
+            )
+        )
+    heights = [-radius, radius, *(edge.y for edge in edges)]
+    return Graph(
+        width=spacing * k,
+        top=min(heights) - 26,
+        bottom=max(heights) + 26,
+        radius=radius,
+        xs=xs,
+        edges=edges,
+        threshold=threshold,
+    )
+
+
+def _arc(start: float, end: float) -> tuple[str, float, float]:
+    x, y = (start + end) / 2, float(np.sign(start - end)) * (8 + 0.19 * abs(end - start))
+    return f"M{start:.0f} 0Q{x:.0f} {2 * y:.0f} {end:.0f} 0", x, y
+
+
+def _loop(x: float, radius: float) -> tuple[str, float, float]:
+    y = -radius - LOOP_HEIGHT
+    pull, spread = y * 4 / 3, 2.2 * radius
+    return f"M{x:.0f} 0C{x - spread:.0f} {pull:.0f} {x + spread:.0f} {pull:.0f} {x:.0f} 0", x, y

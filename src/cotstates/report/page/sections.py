@@ -1,0 +1,80 @@
+"""The rows of the page's tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cotstates.analysis import Analysis
+from cotstates.report.naming import dataset_of, reader_of, state_titles
+from cotstates.report.page.graph import MOST_STATES
+from cotstates.report.palette import ink_on, state_colour
+from cotstates.report.sequences import Sequences
+
+Row = dict[Any, Any]
+
+LEAST_TYPICAL = 8
+
+
+def rows(frame: pd.DataFrame | None) -> list[Row]:
+    return [] if frame is None else frame.to_dict("records")
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def setup(analysis: Analysis) -> dict[str, str]:
+    """What a reader must know of a run before any of its numbers."""
+    settings = analysis.settings
+    flat = flatten(settings)
+    stand_in = " (a stand-in)" if settings.get("stand_in") else ""
+    matched = flat.get("simulation.matched")
+    facts = {
+        "Data": dataset_of(analysis),
+        "Written by": settings.get("writer"),
+        "Read by": reader_of(analysis) + stand_in,
+        "Embedding": flat.get("embedding.kind"),
+        "Clustering": flat.get("clustering.kind"),
+        "Rollouts' start": "real starts and lengths" if matched else flat.get("simulation.start"),
+    }
+    if flat.get("embedding.random_weights"):
+        facts["Read by"] = f"{reader_of(analysis)} with random weights"
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def state_keys(analysis: Analysis) -> list[Row]:
+    return [
+        {"title": title, "colour": state_colour(state), "ink": ink_on(state_colour(state))}
+        for state, title in enumerate(state_titles(analysis))
+    ]
+
+
+def matrix(analysis: Analysis) -> list[list[Row]]:
+    k = len(analysis.states)
+    if k > MOST_STATES:
+        return []
+    cells = rows(analysis.tables["transitions"])
+    return [cells[start : start + k] for start in range(0, k * k, k)]
+
+
+def least_typical_traces(analysis: Analysis, sequences: Sequences) -> list[Row]:
+    table = analysis.tables["traces"].reset_index(drop=True).dropna(subset="surprise")
+    highest = table.nlargest(LEAST_TYPICAL, "surprise").reset_index()
+    return [row | {"correct": sequences.traces[row["index"]].correct} for row in rows(highest)]
+
+
+def least_typical_transitions(analysis: Analysis) -> list[Row]:
+    """The kinds of transition with the highest mean held-out surprise."""
+    steps = analysis.steps
+    states = steps["state"].to_numpy()
+    moves = pd.DataFrame(
+        {"source": np.roll(states, 1), "target": states, "bits": steps["surprise"].astype(float)}
+    ).dropna()
+    kinds = moves.groupby(["source", "target"], as_index=False)["bits"].agg(["mean", "size"])
+    return rows(kinds.nlargest(LEAST_TYPICAL, "mean"))

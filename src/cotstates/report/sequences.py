@@ -1,0 +1,47 @@
+"""The traces as sequences of states."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cotstates.analysis import Analysis
+from cotstates.arrays import Ints
+from cotstates.traces.records import Trace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sequences:
+    """Row for row with the traces that have steps."""
+
+    traces: list[Trace]
+    first_row: Ints
+    lengths: Ints
+    states: Ints
+    """(n_steps,) all traces end to end."""
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> Self:
+        steps = analysis.steps
+        first_row = np.flatnonzero(steps["step"].to_numpy() == 1)
+        by_id = {trace.trace_id: trace for trace in analysis.traces}
+        return cls(
+            traces=[by_id[trace_id] for trace_id in steps["trace_id"].iloc[first_row].tolist()],
+            first_row=first_row,
+            lengths=np.diff(first_row, append=len(steps)),
+            states=steps["state"].to_numpy(dtype=np.int64),
+        )
+
+    def rows(self, trace: int) -> slice:
+        first = int(self.first_row[trace])
+        return slice(first, first + int(self.lengths[trace]))
+
+    def paths(self) -> Counter[tuple[int, ...]]:
+        """How many traces take each path, with consecutive steps in one state merged."""
+        arrives = np.diff(self.states, prepend=-1) != 0
+        arrives[self.first_row] = True
+        visited = self.states[arrives].tolist()
+        starts = (np.cumsum(arrives)[self.first_row] - 1).tolist()
+        ends = [*starts[1:], len(visited)]
+        return Counter(tuple(visited[start:end]) for start, end in zip(starts, ends, strict=True))

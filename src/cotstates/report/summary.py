@@ -1,0 +1,90 @@
+"""The few lines that end a run."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from cotstates.analysis import Analysis
+from cotstates.report.contrasts import Contrast, contrasts_of
+from cotstates.report.formats import number, p_value, percent
+from cotstates.report.naming import state_titles
+from cotstates.report.palette import ink_on, state_colour
+from cotstates.report.readings import readings_of, size_of
+from cotstates.report.text import one_line
+
+MOST_CONTRASTS = 3
+
+
+def print_summary(analysis: Analysis, console: Console) -> None:
+    console.print(Text.assemble("\n", (one_line(analysis.name), "bold"), "\n", size_of(analysis)))
+    console.print(_states(analysis))
+    console.print(_readings(analysis))
+    contrasts = contrasts_of(analysis)
+    for contrast in contrasts[:MOST_CONTRASTS]:
+        console.print(_contrast(contrast))
+    if len(contrasts) > MOST_CONTRASTS:
+        console.print(Text(f"The report has all {len(contrasts)} pairs of groups.", "dim"))
+    console.print(Text("\n" + one_line(analysis.verdict), "bold"))
+    for warning in analysis.warnings:
+        console.print(Text.assemble(("Warning: ", "yellow"), one_line(warning)))
+
+
+def _states(analysis: Analysis) -> Table:
+    states = analysis.states
+    footnotes = {
+        "† few transitions seen": states["few_counts"].any(),
+        "‡ too few visits to enter rho": not states["ranked"].all(),
+    }
+    numeric = ("Steps", "Share", "Real", "Simulated", "Expected")
+    table = Table(
+        Column("State", no_wrap=True),
+        Column("Name or words"),
+        *(Column(header, justify="right", no_wrap=True) for header in numeric),
+        box=box.SIMPLE_HEAD,
+        collapse_padding=True,
+        pad_edge=False,
+        show_edge=False,
+        title=" ",
+        caption="; ".join(
+            ["Positions are mean step indices", *(note for note, due in footnotes.items() if due)]
+        )
+        + "\n",
+        caption_justify="left",
+    )
+    for row, title in zip(states.to_dict("records"), state_titles(analysis, 30), strict=True):
+        colour = state_colour(row["state"])
+        marks = "†" * bool(row["few_counts"]) + "‡" * (not row["ranked"])
+        table.add_row(
+            Text.assemble((f" {row['state']} ", f"{ink_on(colour)} on {colour}"), marks),
+            Text(title),
+            number(row["n_steps"], 0),
+            percent(row["share"]),
+            *(number(row[f"{kind}_position"]) for kind in ("real", "simulated", "expected")),
+        )
+    return table
+
+
+def _readings(analysis: Analysis) -> Table:
+    table = Table.grid(
+        Column(no_wrap=True),
+        Column(justify="right", style="bold", no_wrap=True),
+        Column(style="dim"),
+        padding=(0, 2),
+    )
+    for reading in readings_of(analysis):
+        table.add_row(reading.metric, reading.value, Text(one_line(reading.meaning)))
+    return table
+
+
+def _contrast(contrast: Contrast) -> Text:
+    tests = f"transitions differ by {number(contrast.run.distance)}"
+    tests += f", Holm p = {p_value(contrast.run.p_holm)}"
+    if control := contrast.control:
+        tests += f"\n  token counts alone: {number(control.distance)}"
+        tests += f", Holm p = {p_value(control.p_holm)}"
+    return Text.assemble(
+        (f"\n{contrast.a.name} against {contrast.b.name}: ", "bold"),
+        tests,
+        (f"\n  {contrast.a.describe()}\n  {contrast.b.describe()}", "dim"),
+    )
