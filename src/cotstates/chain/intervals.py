@@ -1,0 +1,67 @@
+"""Bootstrap intervals on the transition matrix and the positions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from cotstates.arrays import Floats, Ints
+from cotstates.chain.resampling import MIN_QUESTIONS, bootstrap_totals, interval
+from cotstates.chain.sequences import Sequences, ratio, transition_matrix
+from cotstates.chain.simulation import Simulation, expected_visits, openings, plan_from
+
+RARE = 10
+"""A transition seen, or passed over, fewer times than this is too rare to resample alone."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Intervals:
+    """The low and high ends of 95% intervals, given the states. NaN where there is none."""
+
+    matrix: Floats
+    """(2, k, k)"""
+    real: Floats
+    """(2, k)"""
+    expected: Floats
+    """(2, k)"""
+
+
+def bootstrap_chain(
+    sequences: Sequences, questions: Ints, simulation: Simulation, seed: int
+) -> Intervals:
+    """Resample whole questions; `questions` is (n_traces,), numbered from 0."""
+    k, n_questions = sequences.k, int(questions.max()) + 1
+    if n_questions < MIN_QUESTIONS:
+        unknown = np.full((2, k), np.nan)
+        return Intervals(matrix=np.full((2, k, k), np.nan), real=unknown, expected=unknown)
+
+    lengths, openings_by_trace = openings(sequences, simulation)
+    tables = [
+        sequences.counts_by_trace(),
+        sequences.visits_by_trace(),
+        sequences.visits_by_trace(sequences.position),
+        openings_by_trace,
+    ]
+    cells, visits, summed_positions, opened = bootstrap_totals(questions, tables, seed)
+    counts = cells.reshape(-1, k, k)
+    _, expected = expected_visits(transition_matrix(counts), plan_from(lengths, opened, simulation))
+    matrix = interval(ratio(counts, counts.sum(-1, keepdims=True)), n_questions)
+    return Intervals(
+        matrix=_widen_rare(matrix, sequences.counts),
+        real=interval(ratio(summed_positions, visits), n_questions),
+        expected=interval(expected, n_questions),
+    )
+
+
+def _widen_rare(ends: Floats, counts: Ints) -> Floats:
+    """Widen rare cells to the Wilson interval.
+
+    No resample holds a transition that was never seen, so the bootstrap alone would put its
+    probability at exactly 0, however little was seen of the row.
+    """
+    n = counts.sum(1, keepdims=True)
+    z = stats.norm.ppf(0.975)
+    half_width = z * np.sqrt(ratio(counts * (n - counts), n) + z**2 / 4)
+    low, high = ((counts + z**2 / 2 + sign * half_width) / (n + z**2) for sign in (-1, 1))
+    widened = np.stack([np.minimum(ends[0], low), np.maximum(ends[1], high)]).clip(0, 1)
+    return np.where(np.minimum(counts, n - counts) < RARE, widened, ends)

@@ -1,0 +1,84 @@
+"""How well the chain and its rivals predict the next state, in bits.
+
+Each predictor is a table of counts, shrunk toward a simpler predictor by as much as its own
+training counts call for. A larger table therefore pays almost nothing for being large, and wins
+only by what its context adds.
+"""
+
+import numpy as np
+from scipy.special import gammaln
+
+from cotstates.arrays import Floats, Ints
+from cotstates.chain.resampling import question_folds
+from cotstates.chain.sequences import Sequences
+
+PREDICTORS = ("frequencies", "step_index", "chain", "second_order")
+STRENGTHS = 2.0 ** np.arange(-1, 21)
+
+
+def shrink(counts: Ints, prior: Floats) -> Floats:
+    """(n_contexts, k) (C + a prior) / (n + a), with n each context's total.
+
+    The strength a is the one that gives the counts the highest Dirichlet-multinomial likelihood.
+    """
+    totals = counts.sum(1, keepdims=True)
+    seen = counts > 0
+    strengths = STRENGTHS[:, None]
+    pseudo = strengths * np.broadcast_to(prior, counts.shape)[seen]
+    cells = gammaln(pseudo + counts[seen]) - gammaln(pseudo)
+    rows = gammaln(strengths + totals[totals > 0]) - gammaln(strengths)
+    # Rounded, so that counts with no say (one a context) take the strongest shrinkage.
+    likelihood = np.round(cells.sum(1) - rows.sum(1), 6)
+    strength = STRENGTHS[::-1][likelihood[::-1].argmax()]
+    smoothed: Floats = (counts + strength * prior) / (totals + strength)
+    return smoothed
+
+
+def frequencies(counts: Ints) -> Floats:
+    """(k,) how often each state is the next one, with half a count added to each."""
+    arrivals: Floats = counts.sum(0) + 0.5
+    return arrivals / arrivals.sum()
+
+
+def surprise(counts: Ints, sequences: Sequences) -> Floats:
+    """(n_steps,) -log2 of the smoothed chance of the move into each step; NaN at first steps."""
+    bits = np.full(len(sequences.states), np.nan)
+    matrix = shrink(counts, frequencies(counts))
+    bits[sequences.arrivals] = np.log2(1 / matrix.ravel()[sequences.cells])
+    return bits
+
+
+def held_out_bits(sequences: Sequences, questions: Ints, seed: int) -> dict[str, Floats]:
+    """(n_transitions,) for each predictor, fitted without the transition's question."""
+    k, rows = sequences.k, sequences.arrivals
+    target, previous = sequences.states[rows], sequences.states[rows - 1]
+    before = np.where(sequences.position[rows] > 2, sequences.states[rows - 2], k)  # k: the start
+    pair = before * k + previous
+    index = _index_bins(sequences.position[rows])
+    folds = question_folds(questions[sequences.trace[rows]], seed)
+
+    def count(context: Ints, n_contexts: int, train: Ints) -> Ints:
+        cells = context[train] * k + target[train]
+        return np.bincount(cells, minlength=n_contexts * k).reshape(n_contexts, k)
+
+    chances = np.empty((len(PREDICTORS), len(rows)))
+    for fold in np.unique(folds):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        counts = count(previous, k, train)
+        base = frequencies(counts)
+        by_index = shrink(count(index, index.max() + 1, train), base)
+        chain = shrink(counts, base)
+        second = shrink(count(pair, (k + 1) * k, train), np.tile(chain, (k + 1, 1)))
+        chances[:, test] = [
+            base[target[test]],
+            by_index[index[test], target[test]],
+            chain[previous[test], target[test]],
+            second[pair[test], target[test]],
+        ]
+    return dict(zip(PREDICTORS, np.log2(1 / chances), strict=True))
+
+
+def _index_bins(position: Ints) -> Ints:
+    """Steps up to 16 stand alone. Later ones share bins, four to a doubling, to have data."""
+    later = 16 + np.ceil(4 * np.log2(position / 16)).astype(int)
+    return np.where(position <= 16, position, later)

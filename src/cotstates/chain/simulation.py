@@ -1,0 +1,132 @@
+"""Monte Carlo rollouts of a chain, and their exact limits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cotstates.arrays import Floats, Ints
+from cotstates.chain.sequences import Sequences, ratio, tally
+from cotstates.errors import require
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    """How the chain is rolled out. The defaults are the paper's."""
+
+    horizon: int | None = 10
+    """The steps in a rollout; None when `matched`."""
+    rollouts: int = 10_000
+    start: Literal["common", "uniform", "empirical"] = "common"
+    """The most frequent first state, any state alike, or as often as the traces start there."""
+    matched: bool = False
+    """Give each rollout the first state and the length of a real trace."""
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.matched, bool),
+            f"simulation.matched must be true or false, not {self.matched!r}",
+        )
+        require(
+            self.start in ("common", "uniform", "empirical"),
+            f"simulation.start must be common, uniform or empirical, not {self.start!r}",
+        )
+        for name in ("rollouts",) if self.matched else ("rollouts", "horizon"):
+            value = getattr(self, name)
+            require(
+                type(value) is int and value >= 1,
+                f"simulation.{name} must be a whole number from 1, not {value!r}",
+            )
+        if self.matched:
+            require(
+                self.horizon in (None, Simulation.horizon)
+                and self.start in ("empirical", Simulation.start),
+                "simulation=matched takes its starts and lengths from the traces; "
+                "to set simulation.start or simulation.horizon, use simulation=paper",
+            )
+            # The settings are logged, so they must say what was done.
+            object.__setattr__(self, "horizon", None)
+            object.__setattr__(self, "start", "empirical")
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Where rollouts start and how long they run. Leading axes are bootstrap resamples."""
+
+    lengths: Ints
+    """(n_lengths,) rising."""
+    shares: Floats
+    """(..., n_lengths, k) the share of rollouts with that length and that first state."""
+
+
+def openings(sequences: Sequences, simulation: Simulation) -> tuple[Ints, csr_array]:
+    """The rollout lengths, and (n_traces, n_lengths * k) each trace's length and first state."""
+    n_traces, k = len(sequences.lengths), sequences.k
+    horizon = simulation.horizon
+    wanted = sequences.lengths if horizon is None else np.full(n_traces, horizon)
+    lengths, which = np.unique(wanted, return_inverse=True)
+    columns = which * k + sequences.first_states
+    return lengths, tally(np.arange(n_traces), columns, (n_traces, len(lengths) * k))
+
+
+def plan_from(lengths: Ints, totals: Floats, simulation: Simulation) -> Plan:
+    """The plan for (..., n_lengths * k) totals of `openings`."""
+    weights = totals.reshape(*totals.shape[:-1], len(lengths), -1)
+    if simulation.start == "uniform":
+        weights = np.ones_like(weights)
+    elif simulation.start == "common":
+        weights = np.eye(weights.shape[-1])[weights.argmax(-1)]
+    return Plan(lengths, weights / weights.sum((-2, -1), keepdims=True))
+
+
+def plan_rollouts(sequences: Sequences, simulation: Simulation) -> Plan:
+    lengths, by_trace = openings(sequences, simulation)
+    return plan_from(lengths, by_trace.sum(0), simulation)
+
+
+def roll_out(
+    matrix: Floats, plan: Plan, n_rollouts: int, rng: np.random.Generator
+) -> Iterator[Ints]:
+    """Draw s_(t+1) ~ P(. | s_t). Yields, position by position, the rollouts still running.
+
+    The longest rollouts come first, so that index i is the same rollout at every position.
+    """
+    drawn = np.sort(rng.choice(plan.shares.size, n_rollouts, p=plan.shares.ravel()))[::-1]
+    which, states = np.divmod(drawn, len(matrix))
+    lengths = plan.lengths[which]
+    cumulative = matrix.cumsum(1)
+    cumulative /= cumulative[:, -1:]
+    for position in range(1, lengths[0] + 1):
+        yield states
+        states = states[: np.count_nonzero(lengths > position)]
+        states = (rng.random((len(states), 1)) >= cumulative[states]).sum(1)
+
+
+def occupancy(matrix: Floats, plan: Plan) -> Floats:
+    """(longest, k) the exact share of all rollouts that is in each state at each position."""
+    running = plan.shares[::-1].cumsum(0)[::-1]
+    power = np.eye(len(matrix))
+    rows = []
+    for which in np.searchsorted(plan.lengths, np.arange(1, plan.lengths[-1] + 1)):
+        rows.append(running[which] @ power)
+        power = power @ matrix
+    return np.array(rows)
+
+
+def expected_visits(matrix: Floats, plan: Plan) -> tuple[Floats, Floats]:
+    """(..., k) each state's exact visits in one rollout, and their mean position.
+
+    With r_t the start shares of the rollouts that reach position t, the visits are
+    sum_t r_t P^(t-1), and the position is sum_t t r_t P^(t-1) over that. Horner's rule sums
+    both with no matrix powers, which keeps a thousand resamples of long traces cheap.
+    """
+    ending_at = dict(zip(plan.lengths.tolist(), np.moveaxis(plan.shares, -2, 0), strict=True))
+    running = np.zeros(matrix.shape[:-1])
+    sums = np.zeros((*matrix.shape[:-2], 2, matrix.shape[-1]))
+    for position in range(plan.lengths[-1], 0, -1):
+        running += ending_at.get(position, 0.0)
+        sums = sums @ matrix + np.stack([running, position * running], axis=-2)
+    visits, weighted = np.moveaxis(sums, -2, 0)
+    return visits, ratio(weighted, visits)

@@ -1,0 +1,163 @@
+"""Right against wrong, and one group against another, on shared states."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from cotstates.arrays import Ints
+from cotstates.chain.sequences import Sequences
+from cotstates.corpus import Corpus
+from cotstates.evidence.consistency import cut_off
+from cotstates.evidence.permutation import Difference, compare_chains, holm
+from cotstates.evidence.record import Evidence, left_out, measured, warning
+from cotstates.states.rules import label_numbers
+
+MIN_TRACES = 5
+MAX_GROUPS = 6
+ALPHA = 0.05
+MIN_PERMUTATIONS, MAX_PERMUTATIONS = 1_999, 19_999
+MAX_SHUFFLED_TRACES = 500_000_000
+"""Over all the permutations of a contrast; beyond it a large corpus gets fewer of them."""
+TABLES = ("groups", "contrasts", "differences")
+
+
+def contrast_groups(
+    corpus: Corpus, sequences: Sequences, control: Sequences | None, seed: int
+) -> Evidence:
+    """The `groups`, `contrasts` and `differences` tables, by `correct` and by `group`."""
+    embeddings = {"run": sequences} | ({"token_count": control} if control else {})
+    outcomes = [
+        None if t.correct is None else "right" if t.correct else "wrong" for t in corpus.traces
+    ]
+    by_correct = _contrast("correct", outcomes, corpus, embeddings, seed)
+    by_group = _contrast("group", [t.group for t in corpus.traces], corpus, embeddings, seed)
+    return by_correct | by_group | _stacked([by_correct, by_group])
+
+
+def _contrast(
+    contrast: str,
+    values: Sequence[str | None],
+    corpus: Corpus,
+    embeddings: Mapping[str, Sequences],
+    seed: int,
+) -> Evidence:
+    metrics = [f"{contrast}_distance", f"{contrast}_p"]
+    sizes = Counter(value for value in values if value is not None)
+    if not sizes:
+        return left_out(metrics, f"no trace has `{contrast}`")
+    names = sorted(name for name, size in sizes.most_common(MAX_GROUPS) if size >= MIN_TRACES)
+    if len(names) < 2:
+        return left_out(
+            metrics, f"it needs two values of `{contrast}` with {MIN_TRACES} traces each"
+        )
+
+    member = label_numbers(values, names)
+    tests = [
+        _test_pairs(contrast, embedding, names, member, corpus.question_index, sequences, seed)
+        for embedding, sequences in embeddings.items()
+    ]
+    evidence = Evidence(tables={"groups": _describe_groups(contrast, names, member, corpus)})
+    if len(names) < len(sizes):
+        evidence |= warning(
+            f"Only {len(names)} of the {len(sizes)} groups are compared: the largest, "
+            f"up to {MAX_GROUPS}, of those with at least {MIN_TRACES} traces."
+        )
+    for test in tests:
+        evidence |= test
+    return evidence | _stacked(tests)
+
+
+def _test_pairs(
+    contrast: str,
+    embedding: str,
+    names: list[str],
+    member: Ints,
+    questions: Ints,
+    sequences: Sequences,
+    seed: int,
+) -> Evidence:
+    """Test every pair of groups. Holm's correction spans the pairs, and all their cells."""
+    k, counts = sequences.k, sequences.counts_by_trace()
+    pairs = list(combinations(range(len(names)), 2))
+    n_permutations = _permutations_for(
+        n_cells=len(pairs) * np.count_nonzero(sequences.counts),
+        n_traces=(len(names) - 1) * np.count_nonzero(member >= 0),
+    )
+    results = []
+    for a, b in pairs:
+        rows = np.flatnonzero((member == a) | (member == b))
+        in_a = member[rows] == a
+        results.append(compare_chains(counts[rows], in_a, questions[rows], n_permutations, seed))
+
+    keys = pd.DataFrame(
+        [(contrast, names[a], names[b], embedding) for a, b in pairs],
+        columns=["contrast", "a", "b", "embedding"],
+    )
+    p, cell_p = np.array([r.p for r in results]), np.array([r.cell_p for r in results])
+    contrasts = keys.assign(
+        paired_questions=[r.paired_questions for r in results],
+        distance=[r.distance for r in results],
+        null_distance=[r.null_distance for r in results],
+        p=p,
+        p_holm=holm(p),
+        n_permutations=n_permutations,
+    )
+    differences = keys.loc[keys.index.repeat(k * k)].assign(
+        from_state=np.tile(np.repeat(np.arange(k), k), len(pairs)),
+        to_state=np.tile(np.arange(k), k * len(pairs)),
+        difference=np.ravel([r.cells for r in results]),
+        p=cell_p.ravel(),
+        p_holm=holm(cell_p).ravel(),
+    )
+    tables = Evidence(tables={"contrasts": contrasts, "differences": differences})
+    if embedding == "run":
+        return tables | _headline(contrast, results) | _power_caveat(contrast, results)
+    return tables | _headline(f"control_{contrast}", results)
+
+
+def _permutations_for(n_cells: int, n_traces: int) -> int:
+    """Enough for the smallest p, times the number of cells, to be a quarter of `ALPHA`."""
+    wanted = min(round(4 * n_cells / ALPHA), MAX_PERMUTATIONS, MAX_SHUFFLED_TRACES // n_traces)
+    return int(max(wanted, MIN_PERMUTATIONS))
+
+
+def _headline(prefix: str, results: list[Difference]) -> Evidence:
+    """The pair with the smallest p, corrected for the number of pairs."""
+    p = holm(np.array([result.p for result in results]))
+    if np.isnan(p).all():
+        return left_out([f"{prefix}_distance", f"{prefix}_p"], "no state is left by both groups")
+    best = min(np.flatnonzero(~np.isnan(p)), key=lambda i: (results[i].p, -results[i].distance))
+    return measured(**{f"{prefix}_distance": results[best].distance, f"{prefix}_p": p[best]})
+
+
+def _power_caveat(contrast: str, results: list[Difference]) -> Evidence:
+    n_cells = sum(np.count_nonzero(~np.isnan(result.cell_p)) for result in results)
+    floor = max(result.smallest_p for result in results)
+    if floor * n_cells <= ALPHA:
+        return Evidence()
+    return warning(
+        f"By `{contrast}`, the questions and permutations allow a pair no p below {floor:.2g}, "
+        f"so after Holm's correction over {n_cells} cells none of its cells can reach {ALPHA}; "
+        "that is no evidence that the groups are alike."
+    )
+
+
+def _describe_groups(contrast: str, names: list[str], member: Ints, corpus: Corpus) -> pd.DataFrame:
+    kept = member >= 0
+    sizes = np.bincount(member[kept])
+    per_trace = {
+        "mean_steps": corpus.lengths,
+        "mean_tokens": np.add.reduceat(corpus.n_tokens, corpus.first_row, dtype=int),
+        "cutoff_rate": cut_off(corpus).astype(int),
+    }
+    means = {name: np.bincount(member[kept], x[kept]) / sizes for name, x in per_trace.items()}
+    return pd.DataFrame({"contrast": contrast, "group": names, "n_traces": sizes, **means})
+
+
+def _stacked(pieces: list[Evidence]) -> Evidence:
+    """The pieces' tables of one name, one below the other."""
+    parts = {name: [p.tables[name] for p in pieces if name in p.tables] for name in TABLES}
+    return Evidence(tables={n: pd.concat(t, ignore_index=True) for n, t in parts.items() if t})

@@ -1,0 +1,96 @@
+"""Do the states predict a right answer any better than length does?"""
+
+import numpy as np
+
+from cotstates.arrays import Bools, Floats, Ints
+from cotstates.chain.resampling import (
+    MIN_QUESTIONS,
+    REFIT_SAMPLE,
+    bootstrap_weights,
+    interval,
+    question_folds,
+    sample_rows,
+)
+from cotstates.chain.sequences import Sequences, ratio, tally
+from cotstates.corpus import Corpus
+from cotstates.evidence.record import Evidence, left_out, too_few, with_interval
+from cotstates.states.linear import fit_logistic
+
+NAMES = ("correct_auroc", "length_auroc", "auroc_gain")
+MAX_TRANSITIONS = 200
+PRIOR_VARIANCE = 1.0
+
+
+def predict_correctness(corpus: Corpus, sequences: Sequences, seed: int) -> Evidence:
+    """Two held-out AUROCs and their difference, on the same folds and the same resamples."""
+    graded = np.flatnonzero([trace.correct is not None for trace in corpus.traces])
+    if not len(graded):
+        return left_out(NAMES, "no trace has `correct`")
+    graded = graded[sample_rows(len(graded), REFIT_SAMPLE, seed)]
+    right = np.array([bool(corpus.traces[trace].correct) for trace in graded])
+    _, questions = np.unique(corpus.question_index[graded], return_inverse=True)
+    for outcome, traces in (("right", right), ("wrong", ~right)):
+        if (found := len(np.unique(questions[traces]))) < MIN_QUESTIONS:
+            return left_out(NAMES, too_few(found, f"questions with a {outcome} answer"))
+
+    folds = question_folds(questions, seed, balance=right.astype(float))
+    scores = [
+        _held_out_scores(features, right, folds)
+        for features in (_state_features(sequences, graded), _length_features(corpus, graded))
+    ]
+
+    def evaluate(weights: Floats) -> Floats:
+        by_states, by_length = (auroc(score, right, weights) for score in scores)
+        return np.column_stack([by_states, by_length, by_states - by_length])
+
+    n_questions = int(questions.max()) + 1
+    batches = bootstrap_weights(n_questions, seed, width=len(graded))
+    ends = interval(np.vstack([evaluate(draws[:, questions]) for draws in batches]), n_questions)
+    evidence = Evidence()
+    for name, value, its_ends in zip(
+        NAMES, evaluate(np.ones((1, len(right))))[0], ends.T, strict=True
+    ):
+        evidence |= with_interval(name, value, its_ends)
+    return evidence
+
+
+def auroc(scores: Floats, positive: Bools, weights: Floats) -> Floats:
+    """The chance that a positive outscores a negative, ties counting half, for each row of weights."""
+    levels, level = np.unique(scores, return_inverse=True)
+    rows, shape = np.arange(len(scores)), (len(scores), len(levels))
+    positives = weights @ tally(rows[positive], level[positive], shape)
+    negatives = weights @ tally(rows[~positive], level[~positive], shape)
+    wins = (positives * (negatives.cumsum(1) - negatives / 2)).sum(1)
+    return ratio(wins, positives.sum(1) * negatives.sum(1))
+
+
+def _state_features(sequences: Sequences, traces: Ints) -> Floats:
+    """log(1 + count) of each state and of the commonest transitions."""
+    counts = sequences.counts.ravel()
+    commonest = np.argsort(-counts, kind="stable")[: min(MAX_TRANSITIONS, np.count_nonzero(counts))]
+    visits = sequences.visits_by_trace()[traces].toarray()
+    moves = sequences.counts_by_trace()[traces][:, commonest].toarray()
+    features: Floats = np.log1p(np.hstack([visits, moves]))
+    return features
+
+
+def _length_features(corpus: Corpus, traces: Ints) -> Floats:
+    tokens = np.add.reduceat(corpus.n_tokens, corpus.first_row, dtype=int)
+    features: Floats = np.log(np.column_stack([tokens, corpus.lengths])[traces])
+    return features
+
+
+def _held_out_scores(features: Floats, right: Bools, folds: Ints) -> Floats:
+    """Classes are weighted alike, or each fold's base rate would shift its scores the wrong way."""
+    scores = np.empty(len(right))
+    for fold in np.unique(folds):
+        test = folds == fold
+        model = fit_logistic(
+            features[~test],
+            right[~test].astype(int),
+            2,
+            prior_variance=PRIOR_VARIANCE,
+            balanced=True,
+        )
+        scores[test] = features[test] @ model["coefficients"][1] + model["intercepts"][1]
+    return np.round(scores, 9)  # equal traces must tie, whatever the rounding

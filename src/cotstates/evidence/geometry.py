@@ -1,0 +1,57 @@
+"""How the vectors lie, and how firmly they settle the states."""
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+
+from cotstates.arrays import Floats
+from cotstates.chain.resampling import MIN_QUESTIONS, PAIRWISE_SAMPLE, REFIT_SAMPLE, sample_rows
+from cotstates.chain.sequences import Sequences
+from cotstates.corpus import Corpus
+from cotstates.evidence.record import ONE_STATE, Evidence, left_out, measured, too_few
+from cotstates.states.clustering import Labels, States
+from cotstates.states.rules import apply_rule
+
+N_REFITS = 4
+
+
+def silhouette(vectors: Floats, sequences: Sequences, seed: int) -> Evidence:
+    rows = sample_rows(len(vectors), PAIRWISE_SAMPLE, seed)
+    sample, states = vectors[rows].astype(float), sequences.states[rows]
+    if not 1 < len(np.unique(states)) < len(rows):
+        return left_out(["silhouette"], "it needs at least two states, and more steps than states")
+    return measured(silhouette=silhouette_score(sample - sample.mean(0), states))
+
+
+def top_component_share(vectors: Floats, seed: int) -> Evidence:
+    sample = vectors[sample_rows(len(vectors), REFIT_SAMPLE, seed)].astype(float)
+    if (sample == sample[0]).all():
+        return left_out(["top_component_share"], "the vectors are all the same")
+    pca = PCA(1, random_state=seed).fit(sample - sample.mean(0))
+    return measured(top_component_share=min(pca.explained_variance_ratio_[0], 1.0))
+
+
+def stability(corpus: Corpus, vectors: Floats, states: States, seed: int) -> Evidence:
+    """The mean adjusted Rand index between the states and refits on resampled questions."""
+    names, n_questions = ["stability_ari"], int(corpus.question_index.max()) + 1
+    if isinstance(states.clustering, Labels):
+        return left_out(names, "the states come from step_labels")
+    if states.sequences.k == 1:
+        return left_out(names, ONE_STATE)
+    if n_questions < MIN_QUESTIONS:
+        return left_out(names, too_few(n_questions))
+
+    rng = np.random.default_rng(seed)
+    judged = sample_rows(corpus.n_steps, REFIT_SAMPLE, seed)
+    scores = []
+    for refit_seed in rng.integers(2**31, size=N_REFITS).tolist():
+        draws = np.bincount(rng.integers(n_questions, size=n_questions), minlength=n_questions)
+        rows = np.repeat(
+            np.arange(corpus.n_steps), draws[corpus.question_index][corpus.trace_index]
+        )
+        rows = rows[sample_rows(len(rows), REFIT_SAMPLE, refit_seed)]
+        if len(rows) < int(states.clustering.k_clu):
+            return left_out(names, "a resample of the questions has fewer steps than states")
+        refitted = apply_rule(states.clustering.fit(vectors[rows], refit_seed), vectors[judged])
+        scores.append(adjusted_rand_score(states.sequences.states[judged], refitted))
+    return measured(stability_ari=float(np.mean(scores)))

@@ -1,0 +1,46 @@
+"""What each state holds: the paper's Table 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cotstates.arrays import Floats, Ints
+from cotstates.chain.resampling import PAIRWISE_SAMPLE, sample_rows
+from cotstates.corpus import Corpus
+from cotstates.states.clustering import States
+from cotstates.states.words import distinctive_words
+
+N_TYPICAL = 3
+
+
+def describe_states(
+    corpus: Corpus, vectors: Floats, states: States, chain_columns: pd.DataFrame, seed: int
+) -> pd.DataFrame:
+    """The `states` table. Words and typical steps come from at most 5,000 steps a state."""
+    sequences = states.sequences
+    members = (np.flatnonzero(sequences.states == state) for state in range(sequences.k))
+    samples = [rows[sample_rows(len(rows), PAIRWISE_SAMPLE, seed)] for rows in members]
+    words = distinctive_words([[corpus.texts[row] for row in rows] for rows in samples])
+    typical = [_typical_steps(corpus.texts, vectors, rows) for rows in samples]
+    return pd.DataFrame(
+        {
+            "state": np.arange(sequences.k),
+            "name": states.names,
+            "description": "",
+            "n_steps": sequences.sizes,
+            "share": sequences.sizes / corpus.n_steps,
+            "mean_tokens": np.bincount(sequences.states, corpus.n_tokens) / sequences.sizes,
+            **{name: chain_columns[name] for name in chain_columns},
+            "words": [", ".join(of_state) for of_state in words],
+            **{f"typical_{i + 1}": [steps[i] for steps in typical] for i in range(N_TYPICAL)},
+        }
+    )
+
+
+def _typical_steps(texts: Sequence[str], vectors: Floats, rows: Ints) -> list[str]:
+    """The distinct texts nearest the mean vector, padded with empty strings."""
+    members = vectors[rows].astype(float)
+    order = np.argsort(np.linalg.norm(members - members.mean(0), axis=1), kind="stable")
+    distinct = dict.fromkeys(texts[row].strip() for row in rows[order])
+    return [*filter(None, distinct), *[""] * N_TYPICAL][:N_TYPICAL]

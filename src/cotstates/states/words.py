@@ -1,0 +1,56 @@
+"""The words that set one group of texts apart from the others, in any script."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
+
+import numpy as np
+
+N_WORDS = 8
+MIN_STEPS = 2
+MAX_CHARACTERS = 2000
+UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff"
+"""Thai, Lao, Burmese, Khmer, kana and Han: with no spaces, character pairs stand in for words."""
+
+
+def distinctive_words(groups: Sequence[Sequence[str]]) -> list[list[str]]:
+    """For each group, the words whose log odds against the other groups have the highest z-score.
+
+    A word counts once a text, as a share of all its group's words, so that neither one
+    repetitive step nor a state of long steps wins by bulk.
+    """
+    counters = [Counter(chain.from_iterable(map(words_in, texts))) for texts in groups]
+    vocabulary = sorted(set().union(*counters))
+    inside = np.array([[counter.get(word, 0) for word in vocabulary] for counter in counters])
+    outside = inside.sum(0) - inside
+
+    log_odds, variance = np.zeros((2, *inside.shape))
+    for sign, counts in ((1, inside), (-1, outside)):
+        hits, misses = counts + 0.5, counts.sum(1, keepdims=True) - counts + 0.5
+        log_odds += sign * np.log(hits / misses)
+        variance += 1 / hits + 1 / misses
+    scores = np.where(inside >= MIN_STEPS, log_odds / np.sqrt(variance), 0.0)
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :N_WORDS]
+    return [
+        [vocabulary[i] for i in top if row[i] > 0] for top, row in zip(best, scores, strict=True)
+    ]
+
+
+def words_in(text: str) -> set[str]:
+    """The distinct words of two or more letters, in lower case."""
+    text = text[:MAX_CHARACTERS].lower()
+    if text.isascii():
+        return set(re.findall("[a-z]{2,}", text))
+    words, pairs = _patterns()
+    return {*words.findall(text), *pairs.findall(text)}
+
+
+@cache
+def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    # `\w` leaves out combining marks, which would cut Hindi or Arabic words at their vowels.
+    marks = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
+    letter = rf"[^\W\d_{UNSPACED}]"
+    return re.compile(rf"{letter}(?:{letter}|[{marks}])+"), re.compile(rf"(?=([{UNSPACED}]{{2}}))")
