@@ -1,0 +1,83 @@
+"""Metrics over the swept parameters."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from cotstates.errors import require
+from cotstates.report.compare.axes import differing_keys
+from cotstates.report.compare.design import Design
+from cotstates.report.compare.notes import stand_in_notes
+from cotstates.report.compare.runs import ComparedRun
+from cotstates.report.compare.table import Table
+
+USUAL = (
+    "spearman_rho",
+    "clock_kappa",
+    "length_kappa",
+    "silhouette",
+    "stability_ari",
+    "role_ami",
+    "role_accuracy",
+    "correct_auroc",
+)
+CONTROLS = {"spearman_rho": "control_spearman_rho", "correct_auroc": "length_auroc"}
+SPREAD = "Mean ± standard deviation over seeds; n is given where a metric is missing from some."
+
+
+def choose_metrics(runs: Sequence[ComparedRun], asked: Sequence[str] | None) -> list[str]:
+    """Those asked for, or the usual ones; a metric that has a control is followed by it."""
+    logged = {name for run in runs for name in run.metrics}
+    known = logged | {name for run in runs for name in run.analysis.omitted}
+    for name in asked or ():
+        require(
+            name in known,
+            f"No run has the metric {name!r}. Choose from: {', '.join(sorted(logged))}.",
+        )
+    names = asked or [name for name in USUAL if name in logged]
+    return list(dict.fromkeys(each for name in names for each in (name, CONTROLS.get(name, name))))
+
+
+def metrics_table(design: Design, metrics: Sequence[str]) -> Table:
+    seeded = any(len(condition.runs) > 1 for condition in design.conditions)
+    values, shown = [], []
+    for condition in design.conditions:
+        spreads = {name: condition.spread(name) for name in metrics}
+        numbers = {
+            f"{name}{suffix}": value
+            for name, spread in spreads.items()
+            for suffix, value in (
+                ("", spread.mean),
+                ("_sd", spread.sd),
+                ("_n", len(spread.values)),
+            )
+        }
+        values.append({**condition.values, "n_seeds": len(condition.runs), **numbers})
+        keys = {design.heading(axis): value for axis, value in condition.values.items()}
+        seeds = {"seeds": str(len(condition.runs))} if seeded else {}
+        shown.append((keys or {"run": condition.runs[0].name}) | seeds | spreads)
+    caption = SPREAD if seeded else "One seed a row, so there is no spread."
+    return Table(
+        title="Metrics",
+        caption=" ".join([caption, *stand_in_notes(design.runs)]),
+        values=pd.DataFrame(values),
+        shown=pd.DataFrame(shown),
+        n_keys=max(len(design.axes), 1),
+    )
+
+
+def runs_table(design: Design) -> pd.DataFrame:
+    """One row a run: every parameter that differs, and every metric."""
+    runs = design.runs
+    keys = differing_keys([run.params for run in runs])
+    return pd.DataFrame(
+        {
+            "run_id": run.run_id,
+            "name": run.name,
+            **{key: run.params.get(key) for key in keys},
+            **{name: value for name, value in run.metrics.items() if name not in keys},
+            "verdict": run.analysis.verdict,
+            "warnings": " ".join(run.analysis.warnings),
+        }
+        for run in runs
+    )

@@ -1,0 +1,93 @@
+"""What a reader must know before drawing a conclusion from a comparison."""
+
+from collections.abc import Iterator, Sequence
+
+from cotstates.report.compare.axes import differing_keys
+from cotstates.report.compare.design import STEPS, Design
+from cotstates.report.compare.runs import ComparedRun
+from cotstates.report.formats import counted
+from cotstates.report.naming import reader_of
+
+
+def notes_on(design: Design, metrics: Sequence[str]) -> list[str]:
+    return [
+        *stand_in_notes(design.runs),
+        # Table 2 shows rho whichever metrics were asked for.
+        *(
+            note
+            for metric in dict.fromkeys(["spearman_rho", *metrics])
+            for note in cautions(design.runs, metric)
+        ),
+        *_rho_against_its_control(design.runs),
+        *_how_runs_were_grouped(design),
+        *_what_is_missing(design.runs, metrics),
+    ]
+
+
+def stand_in_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
+    read = [run.analysis for run in runs if run.analysis.settings.get("stand_in")]
+    if read:
+        readers = ", ".join(sorted({reader_of(analysis) for analysis in read}))
+        which = "" if len(read) == len(runs) else f" in {len(read)} of {len(runs)} runs"
+        yield (
+            f"A stand-in ({readers}) read the traces{which}: the states describe the texts, not "
+            "their writers' own representations."
+        )
+    if any(not analysis.settings.get("writer") for analysis in read):
+        yield "Where the writer is unknown, the model named is the reader."
+
+
+def cautions(runs: Sequence[ComparedRun], metric: str) -> Iterator[str]:
+    """Why the metric cannot rank what differs between these runs."""
+    groups = {key.partition(".")[0] for key in differing_keys([run.params for run in runs])}
+    if metric in ("silhouette", "top_component_share") and groups & {"embedding", "model"}:
+        yield f"{metric} cannot rank embeddings, k_eig or readers: each makes its own space."
+    if metric in ("spearman_rho", "spearman_p") and len({run.k for run in runs}) > 1:
+        yield (
+            f"{metric} cannot rank values of k_clu: a few states fall into order more easily "
+            "than many, and the smallest possible p depends on their number."
+        )
+    if metric == "spearman_rho" and "simulation" in groups:
+        yield "The simulation's settings can move spearman_rho, but never the states."
+
+
+def _rho_against_its_control(runs: Sequence[ComparedRun]) -> Iterator[str]:
+    both = {"spearman_rho", "control_spearman_rho"}
+    scored = [run.metrics for run in runs if both <= run.metrics.keys()]
+    if tied := sum(each["control_spearman_rho"] >= each["spearman_rho"] - 1e-9 for each in scored):
+        yield (
+            f"In {tied} of {counted(len(scored), 'run')} with a rho, token counts alone give one "
+            "at least as high: there it is no evidence that the states carry meaning."
+        )
+
+
+def _how_runs_were_grouped(design: Design) -> Iterator[str]:
+    if any(len(condition.runs) > 1 for condition in design.conditions):
+        yield (
+            "Only seeds are averaged. Their spread is that of the fit on the same traces, not "
+            "that of new questions. Panels show the lowest seed."
+        )
+    if len({run.steps_digest for run in design.runs}) > 1:
+        yield (
+            "States are matched only between runs over the same steps; elsewhere equal numbers "
+            "and colours do not make equal states."
+        )
+    if STEPS in design.axes:
+        yield "Runs with the same settings but different steps are kept apart, by a digest."
+    if design.repeats:
+        ids = ", ".join(run.run_id for run in design.repeats)
+        yield f"Left out, for repeating another run's settings, seed and steps: {ids}."
+    versions = {str(run.analysis.settings.get("version")) for run in design.runs}
+    if len(versions) > 1:
+        yield f"The runs were made by different versions: {', '.join(sorted(versions))}."
+
+
+def _what_is_missing(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> Iterator[str]:
+    for name in metrics:
+        if lacking := [run for run in runs if name not in run.metrics]:
+            reasons = sorted({run.analysis.omitted.get(name, "not logged") for run in lacking})
+            because = "; ".join(reason.rstrip(".") for reason in reasons[:3])
+            share = f"{len(lacking)} of {counted(len(runs), 'run')}"
+            yield f"{name} is missing from {share}: {because}."
+    if lacking := [run for run in runs if "tsne" not in run.analysis.tables]:
+        yield f"No t-SNE panel for {counted(len(lacking), 'run')} made without that figure."

@@ -1,0 +1,50 @@
+"""One run, as a comparison sees it."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from cotstates.analysis import Analysis
+from cotstates.report.naming import dataset_of, reader_of
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedRun:
+    run_id: str
+    name: str
+    params: Mapping[str, str]
+    """The group choices and the flattened config, without keys that cannot change a result."""
+    metrics: Mapping[str, float]
+    analysis: Analysis
+
+    @property
+    def dataset(self) -> str:
+        return dataset_of(self.analysis)
+
+    @property
+    def model(self) -> str:
+        """The writer where it is known, else the reader; without its owner or folder."""
+        name = self.analysis.settings.get("writer") or reader_of(self.analysis)
+        return str(name).rstrip("/").rpartition("/")[2]
+
+    @property
+    def source(self) -> tuple[str, str]:
+        return self.dataset, self.model
+
+    @property
+    def seed(self) -> str | None:
+        return self.params.get("seed")
+
+    @property
+    def k(self) -> int:
+        return len(self.analysis.states)
+
+    @cached_property
+    def steps_digest(self) -> str:
+        """Equal in two runs when their states can be compared row for row."""
+        steps = self.analysis.steps[["trace_id", "step", "text"]].astype({"step": "int64"})
+        rows = pd.util.hash_pandas_object(steps, index=False, categorize=False)
+        return hashlib.sha256(rows.to_numpy().tobytes()).hexdigest()
