@@ -1,4 +1,4 @@
-"""Token states averaged over each step."""
+"""Token states averaged over each step, optionally beside its opening and its last token."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,49 +6,150 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cotstates.arrays import Floats
+from cotstates.arrays import Arrays, Floats, Ints
+from cotstates.corpus import Corpus
 from cotstates.embedding.base import Embedding, Layer
 from cotstates.embedding.tokens import Block
+from cotstates.errors import require
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+OPENING_TOKENS = 3
+PARTS = MEAN, OPENING, LAST = range(3)
+"""The order of the d-wide parts in a measured row."""
+CHUNK_ROWS = 1024
+ROUNDING = 1e-6
+"""A dimension whose spread is under this share of its mean varies by float32 rounding alone."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(Embedding):
-    """The mean of a step's token states, at the layer's full width."""
+    """By default the mean of a step's token states, at the layer's full width d.
+
+    Each part with a weight above 0 adds d columns. No option but `layer` and `random_weights`
+    needs a new read.
+    """
 
     layer: Layer = 0.6
+    opening_weight: float = 0.0
+    """Append the mean state of the step's first three tokens, times this."""
+    last_weight: float = 0.0
+    """Append the state of the step's last token, which has seen the whole step, times this."""
+    standardise: bool = False
+    """Give each dimension mean 0 and variance 1 over the steps, before the weights."""
 
-    def measure(self) -> "StepMeans":
-        return StepMeans()
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("opening_weight", "last_weight"):
+            weight = getattr(self, name)
+            is_number = isinstance(weight, int | float) and not isinstance(weight, bool)
+            require(
+                is_number and 0 <= weight < np.inf,
+                f"embedding.{name} must be a number, 0 or more, not {weight!r}",
+            )
+        require(
+            isinstance(self.standardise, bool),
+            f"embedding.standardise must be true or false, not {self.standardise!r}",
+        )
+
+    def measure(self) -> "_PooledMeasure":
+        return _PooledMeasure()
+
+    def fit(self, measured: Floats, corpus: Corpus) -> Arrays:
+        if not self.standardise:
+            return {}
+        mean = measured.mean(0, dtype=float)
+        # In chunks, since a float64 copy of a large corpus may not fit in memory.
+        chunks = np.split(measured, range(CHUNK_ROWS, len(measured), CHUNK_ROWS))
+        spread = np.sqrt(sum(((chunk - mean) ** 2).sum(0) for chunk in chunks) / len(measured))
+        scale = np.where(spread > ROUNDING * np.abs(mean), spread, 1.0)
+        return {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
+
+    def vectors(self, measured: Floats, corpus: Corpus, fitted: Arrays) -> Floats:
+        weights = np.array([1.0, self.opening_weight, self.last_weight], dtype=np.float32)
+        column_weights = np.repeat(weights, measured.shape[1] // len(PARTS))
+        columns = np.flatnonzero(column_weights)
+        vectors = measured.take(columns, axis=1)
+        if self.standardise:
+            require(
+                len(fitted["mean"]) == measured.shape[1],
+                f"the embedding was fitted on states of width {len(fitted['mean']) // len(PARTS)}, "
+                f"not {measured.shape[1] // len(PARTS)}",
+            )
+            vectors -= fitted["mean"][columns]
+            vectors /= fitted["scale"][columns]
+        vectors *= column_weights[columns]
+        return vectors
 
 
 @dataclass(frozen=True)
-class StepMeans:
+class _PooledMeasure:
+    """Records every part, used or not, so that one read serves all the options."""
+
     def key(self) -> Mapping[str, Any]:
-        return {"measure": "pooled", "version": 0}
+        return {
+            "measure": "pooled",
+            "parts": ["mean", "opening", "last"],
+            "opening_tokens": OPENING_TOKENS,
+        }
 
-    def meter(self, n_steps: int) -> "MeanMeter":
-        return MeanMeter(n_steps)
+    def meter(self, n_steps: int) -> "_PooledMeter":
+        return _PooledMeter(n_steps)
 
 
-class MeanMeter:
+class _PooledMeter:
     def __init__(self, n_steps: int) -> None:
-        self.counts = np.zeros(n_steps)
-        self.sums: Tensor | None = None
+        self._counts = np.ones((n_steps, len(PARTS)), dtype=np.float32)
+        self._sums: Tensor | None = None  # (n_steps, part, d) on the model's device
 
     def add(self, block: Block) -> None:
         import torch
 
-        states = block.states.float()
-        if self.sums is None:
-            self.sums = states.new_zeros(len(self.counts), states.shape[1])
-        pieces = torch.stack([piece.sum(0) for piece in states.split(block.sizes.tolist())])
-        self.sums[torch.tensor(block.rows, device=states.device)] += pieces
-        self.counts[block.rows] += block.sizes
+        states, sizes = block.states, block.sizes
+        if self._sums is None:
+            shape = (*self._counts.shape, states.shape[1])
+            self._sums = states.new_zeros(shape, dtype=torch.float32)
+        starts = np.cumsum(sizes) - sizes
+        opening_sizes = np.clip(OPENING_TOKENS - block.step_offsets, 0, sizes)
+        rows = _beside(states, block.rows)  # distinct: a step has at most one piece in a block
+        self._sums[rows, MEAN] += _span_sums(states, starts, sizes)
+        self._sums[rows, OPENING] += _span_sums(states, starts, opening_sizes)
+        # The next piece of a step that was cut overwrites this.
+        self._sums[rows, LAST] = states[_beside(states, starts + sizes - 1)].float()
+        seen = block.step_offsets + sizes
+        self._counts[block.rows, MEAN] = seen
+        self._counts[block.rows, OPENING] = np.minimum(seen, OPENING_TOKENS)
 
     def result(self) -> Floats:
-        assert self.sums is not None
-        means: Floats = (self.sums.cpu().numpy() / self.counts[:, None]).astype(np.float32)
-        return means
+        assert self._sums is not None, "a meter is given at least one block"
+        means: Floats = self._sums.cpu().numpy() / self._counts[:, :, None]
+        return means.reshape(len(means), -1)
+
+
+def _span_sums(states: "Tensor", starts: Ints, sizes: Ints) -> "Tensor":
+    """(n_spans, d) the float32 sum of each span of the (n_tokens, d) states.
+
+    Spans of like size are padded and summed together, which at most doubles the work. On a GPU
+    `index_add_` is not deterministic and a matrix product may round to TF32.
+    """
+    import torch
+
+    sums = states.new_zeros((len(sizes), states.shape[1]), dtype=torch.float32)
+    _, size_class = np.frexp(sizes)
+    for like in np.unique(size_class[sizes > 0]):
+        spans = np.flatnonzero(size_class == like)
+        offsets = np.arange(sizes[spans].max())
+        is_padding = offsets >= sizes[spans, None]  # (spans, longest)
+        tokens = np.where(is_padding, 0, starts[spans, None] + offsets)
+        padded = states[_beside(states, tokens)]  # (spans, longest, d), a copy
+        padded.masked_fill_(_beside(states, is_padding[:, :, None]), 0)
+        sums[_beside(states, spans)] = padded.sum(1, dtype=torch.float32)
+    return sums
+
+
+def _beside(states: "Tensor", array: np.ndarray) -> "Tensor":
+    """The array as a tensor on the same device as the states."""
+    import torch
+
+    return torch.tensor(array, device=states.device)
