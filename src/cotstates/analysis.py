@@ -1,13 +1,17 @@
 """The result of a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cotstates.arrays import Arrays, Floats, Ints
 from cotstates.traces.records import Trace
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -47,6 +51,46 @@ class Analysis:
     def transitions(self) -> Floats:
         """(k, k) the transition matrix P."""
         return self._matrix("probability")
+
+    # The modules behind these methods take an Analysis, so they are imported on use.
+
+    def draw(self, figure: str, ax: "Axes | None" = None) -> "Axes":
+        """Draw `tsne`, `sankey`, `transitions`, `rollouts`, `predictors`, `roles` or `differences`."""
+        from cotstates.report.figures import draw
+
+        return draw(self, figure, ax)
+
+    def label(
+        self,
+        traces: Iterable[Trace | Mapping[str, Any]] | str | Path,
+        *,
+        device: str = "auto",
+        cache_dir: str | Path | None = None,
+    ) -> pd.DataFrame:
+        """Give new traces these states and their surprise: a table like `steps`."""
+        from cotstates.api import label
+
+        return label(self, traces, device=device, cache_dir=cache_dir)
+
+    def with_names(self, names: Mapping[int, str | Mapping[str, str]]) -> "Analysis":
+        """A copy in which these states have a name, or a `name` and a `description`."""
+        from cotstates.names import with_names
+
+        return with_names(self, names)
+
+    def save(self, folder: str | Path, *, figures: bool = True, pdf: bool = False) -> None:
+        """Write a run folder, with its report."""
+        from cotstates.run_folder import save_run
+
+        save_run(self, Path(folder), figures=figures, pdf=pdf)
+
+    def __repr__(self) -> str:
+        return f"<Analysis {self.name}: {len(self.steps)} steps in {len(self.states)} states>"
+
+    def _repr_html_(self) -> str:
+        from cotstates.report.page import notebook_html
+
+        return notebook_html(self)
 
     def _matrix(self, column: str) -> Any:
         k = len(self.states)

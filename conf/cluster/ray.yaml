@@ -1,0 +1,15 @@
+# @package _global_
+# A Ray task with a GPU for each shard, on the cluster at RAY_ADDRESS. Needs the `ray` extra.
+defaults:
+  - base
+  - override /hydra/launcher: ray
+  - _self_
+
+hydra:
+  launcher:
+    ray:
+      init:
+        address: ${oc.env:RAY_ADDRESS,auto}
+      remote:
+        num_gpus: 1
+        num_cpus: 1

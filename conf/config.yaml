@@ -1,0 +1,40 @@
+defaults:
+  - _self_
+  - model: smollm2_360m  # reads the traces and, given questions, writes them
+  - dataset: starter
+  - generation: local
+  - segmentation: auto
+  - embedding: spectral
+  - clustering: kmeans
+  - simulation: paper
+  - variant: null        # one change from the paper; +experiment=ablation sweeps them
+  - override hydra/help: cotstates
+  - override hydra/job_logging: cotstates
+
+seed: 0                  # moves clustering, rollouts and resampling only
+figures: true
+pdf: false               # draw the figures as PDF too
+objective: silhouette    # the metric that a job returns to an optimising sweeper
+
+cache_dir: null          # null is the user's cache folder
+cache_only: false        # fail rather than run the model
+
+shard:
+  index: null            # fill the cache with this shard's rows, and analyse nothing
+  count: 1
+
+tracking:
+  uri: null              # null is MLFLOW_TRACKING_URI, else ./mlflow.db
+  experiment: cotstates
+  mode: live             # deferred opens no database; `cotstates log` does so later
+
+hydra:
+  job:
+    name: cotstates
+  run:                   # to the microsecond, so that parallel commands never share a folder
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  callbacks:
+    plan_sweep:
+      _target_: cotstates.cli.PlanSweep

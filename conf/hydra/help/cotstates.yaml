@@ -1,0 +1,21 @@
+app_name: cotstates
+header: ""
+footer: ""
+template: |-
+  cotstates finds latent states, and a Markov chain over them, in chain-of-thought traces.
+
+    cotstates [key=value ...]       one run
+    cotstates -m key=a,b,c ...      a sweep
+    cotstates compare [RUN_ID ...]  tables and figures across runs
+    cotstates label RUN FILE        give new traces a run's states
+    cotstates name RUN [FILE]       name a run's states and redraw it
+    cotstates log DIR ...           log deferred runs to MLflow
+    cotstates cache [clear]         the cache's place and size
+
+  == Groups: choose with group=option, or +experiment=option and +cluster=option ==
+
+  $APP_CONFIG_GROUPS
+  == Keys: set with key=value ==
+
+  $CONFIG
+  Each subcommand has its own --help. Hydra's flags: --hydra-help.

@@ -1,0 +1,5 @@
+# @package _global_
+# The eigenvalues as shares of their sum.
+variant: normalised
+embedding:
+  transform: normalised

@@ -1,0 +1,3 @@
+# @package _global_
+# The baseline, with nothing changed.
+variant: paper

@@ -1,0 +1,5 @@
+# @package _global_
+# A wider projection.
+variant: projection_256
+embedding:
+  projection_dim: 256

@@ -1,0 +1,5 @@
+# @package _global_
+# Control: an untrained reader.
+variant: random_weights
+embedding:
+  random_weights: true

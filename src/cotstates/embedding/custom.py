@@ -1,0 +1,92 @@
+"""The base class for a user's own embedding."""
+
+import hashlib
+import inspect
+import marshal
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cotstates.arrays import Floats
+from cotstates.embedding.base import Embedding
+from cotstates.embedding.tokens import Block
+from cotstates.errors import require
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomEmbedding(Embedding):
+    """Subclass this as a frozen dataclass and write `embed`. Its fields become config keys."""
+
+    def embed(self, steps: Sequence["Tensor"]) -> "Tensor":
+        """One trace's token states, a float32 (n_tokens, d) tensor a step -> (n_steps, width)."""
+        raise NotImplementedError
+
+    def measure(self) -> "_CustomMeasure":
+        return _CustomMeasure(self)
+
+
+@dataclass(frozen=True)
+class _CustomMeasure:
+    embedding: CustomEmbedding
+
+    def key(self) -> Mapping[str, Any]:
+        kind = type(self.embedding)
+        own_classes = kind.__mro__[: kind.__mro__.index(CustomEmbedding)]
+        return {
+            "measure": f"{kind.__module__}.{kind.__qualname__}",
+            "fields": asdict(self.embedding),
+            "code": hashlib.sha256(b"".join(map(_code_of, own_classes))).hexdigest(),
+        }
+
+    def meter(self, n_steps: int) -> "_CustomMeter":
+        return _CustomMeter(self.embedding)
+
+
+def _code_of(kind: type) -> bytes:
+    """The file that defines a class; in a notebook, where there is none, its compiled methods."""
+    file = getattr(inspect.getmodule(kind), "__file__", None)
+    if file and Path(file).is_file():
+        return Path(file).read_bytes()
+    methods = filter(inspect.isfunction, vars(kind).values())
+    return b"".join(marshal.dumps(method.__code__) for method in methods)
+
+
+class _CustomMeter:
+    """Gathers whole traces, since `embed` may look across steps."""
+
+    def __init__(self, embedding: CustomEmbedding) -> None:
+        self._embedding = embedding
+        self._traces: list[list[list[Tensor]]] = []  # trace, step, piece
+
+    def add(self, block: Block) -> None:
+        pieces = block.states.split(block.sizes.tolist())
+        for piece, in_step, in_trace in zip(
+            pieces, block.step_offsets, block.trace_offsets, strict=True
+        ):
+            if in_trace == 0:
+                self._traces.append([])
+            if in_step == 0:
+                self._traces[-1].append([])
+            self._traces[-1][-1].append(piece)
+
+    def result(self) -> Floats:
+        return np.concatenate([self._embed(trace) for trace in self._traces])
+
+    def _embed(self, trace: list[list["Tensor"]]) -> Floats:
+        import torch
+
+        vectors = self._embedding.embed([torch.cat(pieces).float() for pieces in trace])
+        name = f"{type(self._embedding).__name__}.embed"
+        require(
+            vectors.ndim == 2 and len(vectors) == len(trace),
+            f"{name} must return one row for each of the {len(trace)} steps, "
+            f"not the shape {tuple(vectors.shape)}",
+        )
+        require(vectors.isfinite().all(), f"{name} returned NaN or infinity")
+        return vectors.float().cpu().numpy()

@@ -1,0 +1,54 @@
+"""Batches under a token budget."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import torch
+
+from cotstates.errors import CotstatesError
+
+Result = TypeVar("Result")
+
+
+def in_batches(
+    lengths: Sequence[int], budget: int, work: Callable[[list[int]], Result]
+) -> Iterator[tuple[list[int], Result]]:
+    """Call `work` on batches of indices, longest first so that little is padding.
+
+    A batch that runs out of memory is halved, and the later ones stay that small.
+    """
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    done = 0
+    while done < len(order):
+        longest = lengths[order[done]]
+        batch = order[done : done + max(1, budget // longest)]
+        try:
+            result = work(batch)
+        except RuntimeError as error:
+            if not _is_out_of_memory(error):
+                raise
+            if len(batch) == 1:
+                raise CotstatesError(
+                    f"Out of memory on a single trace of {longest} tokens. Lower model.window "
+                    "or generation.max_new_tokens, or set model.dtype=bfloat16."
+                ) from error
+        else:
+            done += len(batch)
+            yield batch, result
+            continue
+        # Only out here has the traceback let go of the failed batch's tensors.
+        budget = len(batch) // 2 * longest
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    # The CPU and MPS allocators raise a plain RuntimeError.
+    phrases = ("out of memory", "can't allocate memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(p in str(error) for p in phrases)
+
+
+def forward_budget(device: torch.device) -> int:
+    """Tokens in one forward pass: enough to fill the device, and on a CPU to stay in its cache."""
+    return 2048 if device.type == "cpu" else 16384

@@ -1,0 +1,105 @@
+"""Write responses with a local model. None of the checkpoint's own sampling settings apply."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cotstates.errors import require
+from cotstates.llm.batches import in_batches
+from cotstates.llm.decode import Choose, decode_batch
+from cotstates.llm.kv_cache import tokens_that_fit
+from cotstates.llm.loading import context_length
+from cotstates.llm.settings import Completion, Generation, Request
+from cotstates.llm.tokens import decode, encode, render_prompt
+
+_END_OF_TURN = {"<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<end_of_turn>"}
+
+
+def generate(
+    network: Any,
+    tokenizer: Any,
+    requests: Sequence[Request],
+    settings: Generation,
+    *,
+    prefill: str = "",
+    batch_tokens: int | None = None,
+    advance: Callable[[int], None] = lambda n_finished: None,
+) -> Iterator[dict[int, Completion]]:
+    """Yield a batch at a time: request index -> completion."""
+    rendered = [render_prompt(tokenizer, request.prompt) for request in requests]
+    # A `<think>` from the template joins the response, which then shows where thinking begins.
+    openings = [encode(tokenizer, think + prefill) for _, think in rendered]
+    prompts = [
+        encode(tokenizer, prompt) + opening
+        for (prompt, _), opening in zip(rendered, openings, strict=True)
+    ]
+    limits = [_limit(len(prompt), settings.max_new_tokens, network.config) for prompt in prompts]
+    stop_ids = stop_tokens(network, tokenizer)
+
+    def work(batch: list[int]) -> list[list[int]]:
+        return decode_batch(
+            network,
+            [prompts[i] for i in batch],
+            limits=[limits[i] for i in batch],
+            stop_ids=stop_ids,
+            choose=_chooser(settings, [requests[i].seed for i in batch], len(tokenizer)),
+            advance=advance,
+        )
+
+    def completion(index: int, written: list[int]) -> Completion:
+        has_ended = written[-1] in stop_ids
+        ids = openings[index] + (written[:-1] if has_ended else written)
+        return Completion(
+            text=decode(tokenizer, ids), truncated=not has_ended, token_ids=tuple(ids)
+        )
+
+    longest_response = max(limits, default=0)
+    lengths = [len(prompt) + longest_response for prompt in prompts]
+    for batch, written in in_batches(lengths, batch_tokens or tokens_that_fit(network), work):
+        yield {index: completion(index, ids) for index, ids in zip(batch, written, strict=True)}
+
+
+def stop_tokens(network: Any, tokenizer: Any) -> set[int]:
+    """Every id that ends a turn; some checkpoints list only the end of the text."""
+    listed = network.generation_config.eos_token_id
+    added = [i for token, i in tokenizer.get_added_vocab().items() if token in _END_OF_TURN]
+    ids = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id, *added}
+    return ids - {None}
+
+
+def _limit(prompt_length: int, max_new_tokens: int, config: Any) -> int:
+    context = context_length(config) or prompt_length + max_new_tokens
+    require(
+        prompt_length < context,
+        f"A prompt of {prompt_length} tokens does not fit the model's context of {context}",
+    )
+    return min(max_new_tokens, context - prompt_length)
+
+
+def _chooser(settings: Generation, seeds: list[int], vocabulary: int) -> Choose:
+    # Some models have more logits than their tokenizer has tokens.
+    if settings.temperature == 0:
+        return lambda logits, rows: logits[:, :vocabulary].max(dim=-1).indices
+    streams = [np.random.default_rng(seed) for seed in seeds]
+
+    def choose(logits: Tensor, rows: list[int]) -> Tensor:
+        draws = torch.tensor([streams[row].random() for row in rows], device=logits.device)
+        return sample(logits[:, :vocabulary], draws, settings.temperature, settings.top_p)
+
+    return choose
+
+
+def sample(logits: Tensor, draws: Tensor, temperature: float, top_p: float) -> Tensor:
+    """Invert each row's distribution at its uniform draw: (n, vocabulary), (n,) -> (n,)."""
+    probabilities = (logits.float() / temperature).softmax(dim=-1)
+    if top_p < 1:
+        ranked = probabilities.sort(dim=-1, descending=True).values
+        n_more = (ranked.cumsum(dim=-1) < top_p).sum(dim=-1, keepdim=True)
+        least = ranked.gather(-1, n_more.clamp_max(ranked.shape[-1] - 1))
+        probabilities = probabilities * (probabilities >= least)
+    cumulative = probabilities.cumsum(dim=-1)
+    targets = draws[:, None].clamp_min(1e-12) * cumulative[:, -1:]
+    return (cumulative < targets).sum(dim=-1)

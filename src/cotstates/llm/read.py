@@ -1,0 +1,142 @@
+"""Read traces with the model, and hand their token states to the embeddings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cotstates.arrays import Floats, Ints
+from cotstates.embedding.tokens import Block, Measure
+from cotstates.errors import require
+from cotstates.llm.batches import forward_budget, in_batches
+from cotstates.llm.layers import hidden_states
+from cotstates.llm.loading import context_length
+from cotstates.llm.tokens import TokenisedTrace
+
+DEFAULT_WINDOW = 8192
+
+
+@dataclass(frozen=True)
+class Window:
+    """Response tokens `start:stop` are read after the prompt; those from `new` on are counted."""
+
+    start: int
+    new: int
+    stop: int
+
+
+def window_size(wanted: int | None, config: Any) -> int:
+    context = context_length(config)
+    if wanted is None:
+        return min(context or DEFAULT_WINDOW, DEFAULT_WINDOW)
+    require(
+        context is None or wanted <= context,
+        f"model.window={wanted} is more than the model's context, {context}",
+    )
+    return wanted
+
+
+def windows(trace: TokenisedTrace, size: int) -> list[Window]:
+    """Each window repeats the prompt and a quarter of the last window's response tokens."""
+    length, room = len(trace.response), size - len(trace.prompt)
+    if length <= max(room, 0):
+        return [Window(0, 0, length)]
+    require(
+        room >= size // 8,
+        f"a prompt of {len(trace.prompt)} tokens leaves too little of model.window={size} for "
+        "its response; raise model.window or use a reader with a longer context",
+    )
+    found = [Window(0, 0, room)]
+    while (done := found[-1].stop) < length:
+        start = done - room // 4
+        found.append(Window(start, done, min(start + room, length)))
+    return found
+
+
+def read(
+    network: Any,
+    traces: Sequence[TokenisedTrace],
+    measures: Sequence[tuple[int, Measure]],
+    *,
+    window: int,
+    batch_tokens: int | None = None,
+    advance: Callable[[int], None] = lambda n_tokens: None,
+) -> Iterator[dict[int, list[Floats]]]:
+    """Take every (layer, measure) in one pass over traces that each have a token.
+
+    Yields a batch at a time: trace index -> for each measure, a row for each step with tokens.
+    """
+    budget = batch_tokens or forward_budget(network.device)
+    # A trace that needs several windows claims the whole budget, so is a batch of its own.
+    lengths = [len(trace.prompt) + len(trace.response) for trace in traces]
+    lengths = [length if length <= window else max(window, budget) for length in lengths]
+
+    def work(batch: list[int]) -> list[list[Floats]]:
+        return _read_batch(network, [traces[i] for i in batch], measures, window, advance)
+
+    for batch, results in in_batches(lengths, budget, work):
+        yield dict(zip(batch, results, strict=True))
+
+
+@torch.inference_mode()
+def _read_batch(
+    network: Any,
+    traces: list[TokenisedTrace],
+    measures: Sequence[tuple[int, Measure]],
+    window: int,
+    advance: Callable[[int], None],
+) -> list[list[Floats]]:
+    step_sizes = [trace.step_sizes[trace.step_sizes > 0] for trace in traces]
+    last_rows = np.cumsum([len(sizes) for sizes in step_sizes])
+    meters = [measure.meter(int(last_rows[-1])) for _, measure in measures]
+
+    for spans in zip(*(windows(trace, window) for trace in traces), strict=True):
+        ids, is_counted = _padded(traces, spans, network.device)
+        states = hidden_states(network, ids, {layer for layer, _ in measures})
+        states = {layer: found[is_counted.to(found.device)] for layer, found in states.items()}
+        pieces = _pieces(step_sizes, spans)
+        for (layer, _), meter in zip(measures, meters, strict=True):
+            require(
+                states[layer].sum(dtype=torch.float32).isfinite(),
+                f"The model's states at layer {layer} hold NaN or infinity; "
+                "try model.dtype=float32",
+            )
+            meter.add(Block(states=states[layer], **pieces))
+        advance(sum(span.stop - span.new for span in spans))
+
+    by_measure = [np.split(meter.result(), last_rows[:-1]) for meter in meters]
+    return [list(results) for results in zip(*by_measure, strict=True)]
+
+
+def _padded(
+    traces: list[TokenisedTrace], spans: Sequence[Window], device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """(batch, length) ids, padded on the right, and a mask of the tokens that enter a step."""
+    rows = [
+        np.concatenate([trace.prompt, trace.response[span.start : span.stop]])
+        for trace, span in zip(traces, spans, strict=True)
+    ]
+    ids = np.zeros((len(rows), max(map(len, rows))), np.int64)
+    is_counted = np.zeros(ids.shape, bool)
+    for i, (row, span) in enumerate(zip(rows, spans, strict=True)):
+        ids[i, : len(row)] = row
+        is_counted[i, len(row) - (span.stop - span.new) : len(row)] = True
+    return torch.as_tensor(ids, device=device), torch.as_tensor(is_counted, device=device)
+
+
+def _pieces(step_sizes: list[Ints], spans: Sequence[Window]) -> dict[str, Ints]:
+    """The part of each step that falls among its window's counted tokens; see `Block`."""
+    stops = np.concatenate([np.cumsum(sizes) for sizes in step_sizes])
+    starts = stops - np.concatenate(step_sizes)
+    n_steps = [len(sizes) for sizes in step_sizes]
+    first = np.maximum(starts, np.repeat([span.new for span in spans], n_steps))
+    last = np.minimum(stops, np.repeat([span.stop for span in spans], n_steps))
+    rows = np.flatnonzero(last > first)
+    return {
+        "sizes": (last - first)[rows],
+        "rows": rows,
+        "step_offsets": (first - starts)[rows],
+        "trace_offsets": first[rows],
+    }

@@ -1,0 +1,126 @@
+"""Which model to use and how it writes. Importing this loads neither torch nor transformers."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, get_args
+from urllib.parse import urlsplit
+
+from cotstates.errors import require
+
+DType = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """The model that reads the traces and, given questions, writes them."""
+
+    name: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    """A Hub id or a folder."""
+    revision: str | None = None
+    """A commit, tag or branch; None is the pinned commit of a packaged model, else `main`."""
+    device: str = "auto"
+    dtype: DType = "auto"
+    """`auto` is bfloat16 where the device computes it natively, else float32."""
+    window: int | None = None
+    """Tokens read at once; None is the model's context, at most 8192."""
+    batch_tokens: int | None = None
+    """The most tokens in a batch; None suits the device."""
+
+    def __post_init__(self) -> None:
+        require(self.name, "model.name is empty; give a Hub id or a folder")
+        require(
+            re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device),
+            f"model.device must be auto, cpu, cuda, cuda:N or mps, not {self.device!r}",
+        )
+        require(
+            self.dtype in get_args(DType),
+            f"model.dtype must be one of {get_args(DType)}, not {self.dtype!r}",
+        )
+        require(
+            self.window is None or self.window >= 16,
+            f"model.window must be 16 or more, not {self.window}",
+        )
+        require(
+            self.batch_tokens is None or self.batch_tokens >= 1,
+            f"model.batch_tokens must be 1 or more, not {self.batch_tokens}",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    """How responses are drawn, wherever the model runs."""
+
+    max_new_tokens: int = 512
+    temperature: float = 0.0
+    """0 is greedy."""
+    top_p: float = 1.0
+    samples: int = 1
+    """Traces a question."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least in [("max_new_tokens", 1), ("temperature", 0), ("samples", 1), ("seed", 0)]:
+            value = getattr(self, name)
+            require(value >= least, f"generation.{name} must be {least} or more, not {value}")
+        require(0 < self.top_p <= 1, f"generation.top_p must be in (0, 1], not {self.top_p}")
+        require(
+            self.samples == 1 or self.temperature > 0,
+            f"generation.samples={self.samples} would repeat one greedy trace; "
+            "set generation.temperature above 0",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalGeneration(Generation):
+    """The reader writes the traces itself."""
+
+    prefill: str | None = "auto"
+    """The start of every response; `auto` is "Step 1:" for SmolLM2 and nothing for the rest."""
+
+    def prefill_for(self, model: Model) -> str:
+        if self.prefill == "auto":
+            return "Step 1:" if "smollm2" in model.name.lower() else ""
+        return self.prefill or ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerGeneration(Generation):
+    """An OpenAI-compatible server writes the traces."""
+
+    base_url: str | None = None
+    model: str | None = None
+    """The model's name on the server; None is `model.name`."""
+    api_key_env: str = "OPENAI_API_KEY"
+    """The environment variable that holds the key."""
+    concurrency: int = 16
+    retries: int = 5
+    timeout: float = 600.0
+    """Seconds a request."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        address = urlsplit(self.base_url or "")
+        require(
+            address.scheme in ("http", "https") and address.hostname,
+            "generation=server needs the server's address, such as "
+            "generation.base_url=http://localhost:8000/v1",
+        )
+        require(self.concurrency >= 1, "generation.concurrency must be 1 or more")
+        require(self.retries >= 0, "generation.retries must be 0 or more")
+        require(self.timeout > 0, "generation.timeout must be above 0")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One response to write."""
+
+    prompt: str
+    seed: int
+    """Its own random stream, so that a sampled response does not depend on its batch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    text: str
+    truncated: bool
+    token_ids: tuple[int, ...] = ()

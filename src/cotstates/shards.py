@@ -1,0 +1,40 @@
+"""Split generation and reading into jobs that fill a shared cache."""
+
+from dataclasses import replace
+
+from cotstates.settings import Settings
+from cotstates.stages.measure import measure_steps
+from cotstates.stages.pin import pin
+from cotstates.stages.steps import edges_of
+from cotstates.stages.workspace import NotCached, Workspace
+from cotstates.stages.write import traces_of
+from cotstates.traces.datasets import Dataset
+from cotstates.traces.grading import grade
+from cotstates.traces.io import with_trace_ids
+
+
+def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace) -> None:
+    """Shard i takes every n-th row from i, so long and short rows spread evenly."""
+    rows = slice(index, None, settings.options.shard.count)
+    part = replace(dataset, questions=dataset.questions[rows], traces=dataset.traces[rows])
+    method = settings.method
+    model = pin(method.model, workspace)
+    traces = traces_of(part, method.model, settings.generation, workspace)
+    # Grading finds cut-off thinking, which segmentation takes into account.
+    traces = grade(with_trace_ids(traces), settings.dataset.grader)
+    edges = [edges_of(method.segmentation.split(trace)) for trace in traces]
+    measure_steps(traces, edges, model, method.embedding, workspace)
+
+
+def missing(dataset: Dataset, settings: Settings, workspace: Workspace) -> str:
+    """A sentence on which shards a `cache_only` run lacks."""
+    count = settings.options.shard.count
+    if count == 1:
+        return "Check the model, dtype and embedding, or give shard.count to list missing shards."
+    lacking = []
+    for index in range(count):
+        try:
+            fill(dataset, index, settings, workspace)
+        except NotCached:
+            lacking.append(str(index))
+    return f"Missing: shard.count={count} shard.index={','.join(lacking)}"
