@@ -19,6 +19,7 @@ seed: 0            # of the sample
 
 instruction: Let's solve this problem step-by-step.  # put after each question
 first_option: null # 0 or 1, where the answer is an option's number
+required: []       # fields that every row must have, beside the question and response
 grader: auto       # number, math, choice or text
 
 # Where each field is: a path such as doc.question or choices.0.text, a list of paths to try in

@@ -5,6 +5,7 @@ name: csqa
 hub: {id: tau/commonsense_qa}
 split: validation
 grader: choice
+required: [options]
 fields:
   question: [question.stem, question]
   options: [question.choices.*.text, choices.text]

@@ -5,6 +5,7 @@ name: hotpotqa
 hub: {id: hotpotqa/hotpot_qa, config: distractor}
 split: validation
 grader: text
+required: [context]
 fields:
   id: [id, _id]
   titles: [context.title, context.*.0]

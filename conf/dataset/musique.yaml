@@ -5,6 +5,7 @@ name: musique
 hub: {id: dgslibisey/MuSiQue}
 split: validation
 grader: text
+required: [context]
 fields:
   titles: paragraphs.*.title
   context: paragraphs.*.paragraph_text

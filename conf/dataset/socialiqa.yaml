@@ -6,6 +6,7 @@ hub: {id: lighteval/siqa}
 split: validation
 grader: choice
 first_option: 1
+required: [context, options]
 fields:
   context: context
   options: answerA+answerB+answerC

@@ -35,6 +35,8 @@ def read_conversation(value: Any) -> Conversation:
             question = _text(message, left_out)
         elif role == "assistant" and question is not None:
             turns.append(_text(message, left_out))
+        elif question is None and role not in ("system", "developer", "assistant"):
+            raise ValueError(f"begins with the unknown role {role!r}")
         else:
             left_out["later user messages" if role == "user" else f"{role} messages"] += 1
     if question is None or not question.strip():

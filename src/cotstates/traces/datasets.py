@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 
 from cotstates.errors import CotstatesError, require
 from cotstates.traces import values
-from cotstates.traces.fields import Fields, Record
+from cotstates.traces.fields import Fields, Record, check_fields_exist
 from cotstates.traces.files import Row, read_rows
 from cotstates.traces.grading import Grader
 from cotstates.traces.records import Question, Trace
@@ -46,6 +46,7 @@ class DatasetSettings:
     sample: int | None = None
     seed: int = 0
     fields: Fields = field(default_factory=Fields)
+    required: tuple[str, ...] = ()
     first_option: Literal[0, 1] | None = None
     instruction: str | None = "Let's solve this problem step-by-step."
     grader: Grader = "auto"
@@ -57,6 +58,8 @@ class DatasetSettings:
             self.limit is None or self.sample is None,
             "dataset.limit takes the first rows and dataset.sample random ones: set one to null.",
         )
+        for name in self.required:
+            require(name in vars(self.fields), f"dataset.required: {name!r} is not a field.")
         require(
             self.path or self.bundled or self.hub.id,
             f"dataset={self.name} needs a file: add dataset.path=<file>.",
@@ -97,7 +100,7 @@ def load_dataset(settings: DatasetSettings) -> Dataset:
         notes: list[str] = []
         records = _select(rows, settings, notes)
         require(records, f"{source} has no rows.")
-        settings.fields.check_named_fields_exist([record.row for record in records.values()])
+        check_fields_exist(list(records.values()), settings.required)
         if settings.holds_traces:
             dataset.traces.extend(_in_group(_traces(records, settings, notes), group, notes))
         else:

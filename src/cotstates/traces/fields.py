@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any, TypeVar
 
 from cotstates.errors import CotstatesError
@@ -47,13 +48,6 @@ class Fields:
     token_ids: Location = "token_ids"
     tokenizer: Location = "tokenizer"
     trace_id: Location = "trace_id"
-
-    def check_named_fields_exist(self, rows: Sequence[Row]) -> None:
-        """Refuse a renamed field that no row has, so that a misspelling is not read as a gap."""
-        for field, location in vars(self).items():
-            renamed = isinstance(location, str) and location != field
-            if renamed and not any(Record(row, self).has(field) for row in rows):
-                raise Record(rows[0], self).missing(field)
 
 
 class Record:
@@ -125,6 +119,20 @@ class Record:
         return _follow(self.row.data, path.split(".")) if "." in path else _ABSENT
 
 
+def check_fields_exist(records: Sequence[Record], required: Sequence[str]) -> None:
+    """Every row must have the required fields, and some row each field that was renamed.
+
+    Otherwise a misspelt name, or a file of another kind, would be read as a gap.
+    """
+    for field, location in vars(records[0].fields).items():
+        renamed = isinstance(location, str) and location != field
+        if renamed and not any(record.has(field) for record in records):
+            raise records[0].missing(field)
+    for record, field in product(records, required):
+        if getattr(record.fields, field) and not record.has(field):
+            raise record.missing(field)
+
+
 def _paths(location: Location) -> Sequence[str]:
     return (location,) if isinstance(location, str) else location or ()
 
@@ -139,7 +147,9 @@ def _follow(value: Any, keys: Sequence[str]) -> Any:
     if isinstance(value, Mapping):
         value = list(value.values())
     found = [_follow(item, rest) for item in value] if isinstance(value, list) else []
-    return found if found and all(item is not _ABSENT for item in found) else _ABSENT
+    if all(item is _ABSENT for item in found):
+        return _ABSENT
+    return [None if item is _ABSENT else item for item in found]
 
 
 def _child(value: Any, key: str) -> Any:

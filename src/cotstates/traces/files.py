@@ -20,6 +20,8 @@ class Row(NamedTuple):
     where: str
     """Such as `runs.csv, line 7`: how a message about this row begins."""
     data: Mapping[str, Any]
+    may_have_decimal_commas: bool = False
+    """True in a table that is not separated by commas, as spreadsheets save it in many locales."""
 
 
 def read_rows(path: Path, *, records: str | None = None) -> Iterator[Row]:
@@ -150,11 +152,10 @@ def _table(path: Path) -> Iterator[Row]:
     where = f"{path}, line 1"
     try:
         for cells in reader:
-            if not any(cell.strip() for cell in cells):
-                pass
-            elif header:
-                yield Row(where, _cells_by_name(header, cells, where))
-            else:
+            is_blank = not any(cell.strip() for cell in cells)
+            if header and not is_blank:
+                yield Row(where, _cells_by_name(header, cells, where), delimiter != ",")
+            elif not is_blank and not cells[0].startswith("sep="):  # Excel's hint
                 header = cells
             where = f"{path}, line {reader.line_num + 1}"
     except csv.Error as error:

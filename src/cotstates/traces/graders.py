@@ -10,75 +10,85 @@ from cotstates.traces.answers import closing_sentences, last_box, stated_answers
 from cotstates.traces.numbers import Number, as_number, numbers_in, words_as_digits
 
 _BOLD = re.compile(r"\*\*([^*\n]{1,60})\*\*(?!:)(?<!:\*\*)")
-_NOT_A_PLAIN_NUMBER = re.compile(r"\\(?:sqrt|pi|times|cdot|log|infty)|\d\}?\^[{\d]|[√π]")
+_OPENS_WITH_NUMBER = re.compile(r"(?:\\\w+|\W)*+\d")
+_TWO_GUESSES = re.compile(r"\A\D{0,12}\d[\d,.]*+[ ]or[ ]\W{0,2}\d[\d,.]*+\W*\Z")
+_NOT_A_PLAIN_NUMBER = re.compile(
+    r"\\(?:sqrt|pi|times|cdot|log|ln|sin|cos|tan|cot|infty)|\d\}?\^[{\d]|[√π]|\d[ ]?\+"
+    r"|\d,[ ]-?\d"
+)
 _OPTION = re.compile(r"(?:^|[ :])\(?([A-Z])[).:][ ]+(.+?)(?=[ ]\(?[A-Z]\)[ ]|$)", re.MULTILINE)
 _LEADING_LETTER = re.compile(
-    r"(?:\\text\w*|\W|option|choice)*+([a-z])(?:\W*+$|[*}]*+[).:,]|[*}]*+[ ][-(\u2013])",
+    r"(?:\\text\w*|\W|option|choice)*+([a-z])(?:\W*+$|[*}]*+[).:,]|[*}]*+[ ](?:[-(\u2013]|because|since))",
     re.IGNORECASE,
 )
 _LABELLED_LETTER = re.compile(r"(?<![\w'])([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice)[ ]\W{0,3}([A-Z])\b")
 _BARE_LETTER = re.compile(r"\b(?![AI][ ](?!is\b|or\b|and\b|because\b)[a-z]|I')([A-Z])\b")
 _NEGATION = re.compile(r"\b(?:not|isn't|incorrect|wrong|unlikely)\b", re.IGNORECASE)
 _INLINE_MATHS = re.compile(r"\$([^$]{1,300})\$|\\\((.{1,300}?)\\\)|\\\[(.{1,300}?)\\\]")
+_YES_OR_NO = {" yes ": True, " true ": True, " no ": False, " false ": False}
 _TIMEOUT_SECONDS = 5
 
 
 def by_number(reply: str, golds: Sequence[str], question: str) -> bool | None:
     box = last_box(reply)
-    if box and _NOT_A_PLAIN_NUMBER.search(box[1]):
+    if box and not as_number(box) and _NOT_A_PLAIN_NUMBER.search(box):
         return by_math(reply, golds, question)
-    number = _stated_number(reply) or _closing_number(reply, question)
+    number = _final_number(reply, question) if box or "\\boxed" not in reply else None
     if number is None:
         return None
     gold_numbers = (as_number(gold) or next(iter(numbers_in(gold)), None) for gold in golds)
     return any(gold and _same_number(number, gold) for gold in gold_numbers)
 
 
-def _stated_number(reply: str) -> Number | None:
+def _final_number(reply: str, question: str) -> Number | None:
     for statement in stated_answers(reply):
-        result = statement.rpartition("=")[2]
-        if numbers := numbers_in(result) or numbers_in(words_as_digits(result)):
-            return numbers[0]
-    return None
+        if _TWO_GUESSES.search(statement):
+            return None
+        if not numbers_in(statement):
+            statement = words_as_digits(statement)
+        if _OPENS_WITH_NUMBER.match(statement) and "=" not in statement:
+            return next(iter(numbers_in(statement)), None)
+        if number := _main_number(statement, reply, question):
+            return number
+    closing = (_main_number(sentence, reply, question) for sentence in closing_sentences(reply))
+    return next(filter(None, closing), None)
 
 
-def _closing_number(reply: str, question: str) -> Number | None:
-    """A number in bold; else the result of an equation; else the last that the question lacks."""
-    for sentence in closing_sentences(reply):
-        if bold := numbers_in(" ; ".join(_BOLD.findall(sentence))):
-            return bold[-1]
-        _, equals, result = sentence.rpartition("=")
-        numbers = numbers_in(result)
-        if len(numbers) == 1 or (numbers and equals and "," not in result):
-            return numbers[0]
-        if numbers:
-            given = numbers_in(question)
-            return ([number for number in numbers if number not in given] or numbers)[-1]
-    return None
+def _main_number(sentence: str, reply: str, question: str) -> Number | None:
+    """The number that a sentence is about: the 4 of "He needs 4 bags for 5 days"."""
+    if bold := numbers_in(" ; ".join(_BOLD.findall(sentence))):
+        return bold[-1]
+    _, equals, result = sentence.rpartition("=")
+    numbers = numbers_in(result)
+    if len(numbers) < 2 or (equals and ", " not in result):
+        return next(iter(numbers), None)
+    given = numbers_in(question)
+    new = [number for number in numbers if number not in given]
+    last_result = numbers_in(reply.rpartition("=")[2][:40])[:1] if "=" in reply else []
+    return (new or [number for number in last_result if number in numbers] or numbers)[-1]
 
 
 def _same_number(number: Number, gold: Number) -> bool:
-    if number.value == gold.value or gold.value in number.readings:
+    if gold.value in number.readings or number.value in gold.readings:
         return True
     # 0.333333 is a third, but 1,000,000 is not 1,000,001.
-    is_rounded = gold.value.denominator > 1 and abs(number.value / gold.value - 1) < 1e-5
-    return is_rounded or number.value in gold.readings
+    return abs(number.value - gold.value) < 1e-5 * min(1, abs(gold.value))
 
 
 def by_math(reply: str, golds: Sequence[str], question: str) -> bool | None:
-    box = last_box(reply)
-    if box and box[1]:
-        answer = box[1]
-    else:
-        sentence = next(iter(stated_answers(reply) or closing_sentences(reply)), "")
-        formulas = _INLINE_MATHS.findall(sentence)
-        if not formulas and all(map(as_number, golds)) and not _NOT_A_PLAIN_NUMBER.search(sentence):
-            return by_number(reply, golds, question) if box is None else None
-        if not formulas and not stated_answers(reply):
-            return None
-        answer = "".join(formulas[-1]) if formulas else sentence.removesuffix(".")
-        answer = answer.strip("* ").removesuffix("\\]").removesuffix("$$")
-    verdicts = [_same_maths(answer, gold.strip("$")) for gold in golds]
+    answer = last_box(reply)
+    if not answer:
+        stated = next(stated_answers(reply), "")
+        sentence = stated or next(iter(closing_sentences(reply)), "")
+        if formulas := _INLINE_MATHS.findall(sentence):
+            answer = "".join(formulas[-1])
+        elif all(map(as_number, golds)) and not _NOT_A_PLAIN_NUMBER.search(sentence):
+            return by_number(reply, golds, question)
+        else:
+            answer = stated.rstrip("*. ").removesuffix("\\]").removesuffix("$$")
+    if not answer:
+        return None
+    verdicts = [_same_maths(answer, re.sub(r"\A\$+(.*?)\$+\Z", r"\1", gold)) for gold in golds]
     return any(verdicts) or (None if None in verdicts else False)
 
 
@@ -150,16 +160,16 @@ def _letters_named(statement: str, options: dict[str, str], *, is_stated: bool) 
 
 
 def by_text(reply: str, golds: Sequence[str], question: str) -> bool | None:
-    stated = stated_answers(reply)
-    statement = next(iter(stated or closing_sentences(reply)), "")
+    stated = next(stated_answers(reply), "")
+    statement = stated or next(iter(closing_sentences(reply)), "")
     said, wanted = _words(statement), [_words(gold) for gold in golds]
     if not said.strip():
         return None
     if said in wanted:
         return True
-    if wanted[0] in (" yes ", " no "):
-        verdict = re.search(r"^ (yes|no) | (yes) | (no) $", said)
-        return verdict[0] == wanted[0] if verdict else None
+    if wanted[0] in _YES_OR_NO:
+        verdict = re.search(r"^ no | (?:yes|(?<!not )true|false) | no $", said)
+        return _YES_OR_NO[verdict[0]] == _YES_OR_NO[wanted[0]] if verdict else None
     named = [gold for gold in wanted if gold.strip() and gold in said]
     if not named or any(f" not{gold}" in said for gold in named):
         return False

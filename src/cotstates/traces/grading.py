@@ -42,7 +42,7 @@ def _graded(trace: Trace, grader: str) -> Trace:
     if grader == "auto":
         grader = trace.graded_by if trace.graded_by in _RULES else _rule_for(trace.answer, trace)
     require(
-        (grader != "number" or numbers_in(trace.answer))
+        (grader != "number" or len(numbers_in(trace.answer)) == 1)
         and (grader != "choice" or _LETTER.fullmatch(trace.answer)),
         f"dataset.grader={grader} cannot grade against the answer {trace.answer!r:.60} "
         f"(trace {trace.id or trace.trace_id or trace.question[:40]}). Use dataset.grader=auto.",

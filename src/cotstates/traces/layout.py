@@ -7,7 +7,8 @@ from cotstates.traces.blocks import Blocks
 
 _LINE = re.compile(r"\S[^\n]*")
 _ITEM = re.compile(
-    r"(?:#{1,6}[ ])?(?:\*\*)?(?:\(?(?P<number>\d{1,3})[.)](?:\*\*)?|[-*+•\u2013])[ \t]+(?![-*] ?[-*]\s)\S"
+    r"(?:#{1,6}[ ])?(?:\*\*)?(?:\(?(?P<number>\d{1,3})[.)](?:\*\*)?|[-*+•\u2013])"
+    r"[ \t]+(?![-*] ?[-*]\s)\S"
 )
 _NESTED_INDENT = 2
 

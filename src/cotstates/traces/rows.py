@@ -10,9 +10,12 @@ from cotstates.traces import values
 from cotstates.traces.answers import gold_answer
 from cotstates.traces.chat import read_conversation
 from cotstates.traces.fields import Record
+from cotstates.traces.numbers import as_number
 from cotstates.traces.records import Question, Trace
 from cotstates.traces.steps import locate_steps
 from cotstates.traces.thinking import with_thinking
+
+_COMMA_NUMBER = re.compile(r"-?\d[\d.\s]*,\d+")
 
 
 def to_question(
@@ -114,7 +117,7 @@ def _passages(value: Any) -> list[str]:
 
 
 def _options(value: Any) -> tuple[str, ...]:
-    options = values.names([option for option in values.items(value) if option is not None])
+    options = values.names(value)
     if len(options) > len(LETTERS):
         raise ValueError(f"holds {len(options)} options; there are letters for {len(LETTERS)}")
     return options
@@ -128,6 +131,15 @@ def _answer_and_aliases(
     if not answers:
         return None, aliases
     answer = gold_answer(answers[0])
+    if (
+        record.row.may_have_decimal_commas
+        and _COMMA_NUMBER.fullmatch(answer)
+        and not as_number(answer)
+    ):
+        raise record.error(
+            f"the answer {answer!r} may be a decimal or a list. Write a decimal with a point "
+            "(3.5), and a list with a space after each comma (3, 5)."
+        )
     if options := record.get("options", _options):
         answer = _option_letter(answer, options, first_option, record)
     return answer, (*answers[1:], *aliases)

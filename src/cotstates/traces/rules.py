@@ -13,6 +13,7 @@ from cotstates.traces.blocks import Blocks
 from cotstates.traces.layout import Line, read_lines
 from cotstates.traces.markers import marker_offsets
 from cotstates.traces.sentences import sentence_offsets
+from cotstates.traces.thinking import thinking_end
 
 # In characters. Text shorter than SHORT never counts against a structure; LONG is a page.
 SHORT, LONG = 300, 1500
@@ -65,7 +66,7 @@ class Rules:
             for offset in sentence_offsets(self.text, self._blocks)
             if not nested[bisect_right(line_starts, offset) - 1]
         )
-        return self._tidy(sorted({*within_lines, *(line.start for line in self._outer_lines)}))
+        return self._tidy([*within_lines, *(line.start for line in self._outer_lines)])
 
     def pattern(self, pattern: re.Pattern[str]) -> list[int]:
         """A match with a letter or digit in it is a marker; any other match is a separator."""
@@ -128,14 +129,15 @@ class Rules:
         return unbroken and (is_most_of_it or (len(before) <= 1 and len(after) <= 1))
 
     def _tidy(self, cuts: Iterable[int]) -> list[int]:
-        """Drop the cuts that would leave a step with nothing to say."""
+        """Cut after the thinking too, and drop the cuts that leave a step with nothing to say."""
         text, starts = self.text, [0]
         previous, is_open = 0, True  # an open step has had only decoration or a heading so far
-        for start, end in pairwise([0, *cuts, len(text)]):
+        reply = _skip_space(text, thinking_end(text))
+        for start, end in pairwise(sorted({0, *cuts, reply, len(text)})):
             if _DECORATION.fullmatch(text, start, end):
                 continue
             is_announced = text.startswith(_DISPLAY_OPENERS, start) and (
-                text[previous:start].rstrip(" \t\r\n*").endswith(":")
+                text[previous:start].rstrip(" \t\r\n*").endswith((":", ","))
             )
             if not is_open and not is_announced:
                 starts.append(start)

@@ -7,6 +7,7 @@ from cotstates.traces.blocks import Blocks
 _SENTENCE_END = re.compile(
     # Inline maths and code are matched only to be stepped over. A price has no closing dollar.
     r"(?P<inline>\$(?=\S)[^$\n]{1,200}(?<=[^\s\\(])\$(?!\d)|`[^`\n]{1,200}`)"
+    r"|(?:<br ?/?>[ ]*){1,4}+(?=\S)"
     r"|[.!?…।؟][\"'\u201d\u2019)\]*]{0,3}[ \t\xa0]+(?=[^\s=+*/<>)\u00d7-]|\*\*)"
     r"|[。\uff01\uff1f][\u201d」]?[ ]*(?=\S)"
 )

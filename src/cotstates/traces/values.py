@@ -72,9 +72,7 @@ def name(value: Any) -> str:
 
 
 def items(value: Any) -> list[Any]:
-    value = unpack(value)
-    if hasattr(value, "tolist"):  # an array, from a data frame
-        value = value.tolist()
+    value = _without_numpy(unpack(value))
     if not isinstance(value, list | tuple):
         raise ValueError(f'holds {value!r:.60}, which is not a list such as ["a", "b"]')
     return list(value)
@@ -116,7 +114,13 @@ def cut_off(value: Any) -> bool | None:
     return _CUT_OFF_BY_STOP_REASON[reason] if reason in _CUT_OFF_BY_STOP_REASON else flag(value)
 
 
+def _without_numpy(value: Any) -> Any:
+    """A data frame's rows hold NumPy's arrays and scalars."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _only(value: Any) -> Any:
+    value = _without_numpy(value)
     while isinstance(value, list | tuple) and len(value) == 1:
         value = value[0]
     if isinstance(value, list | tuple):
