@@ -117,7 +117,7 @@ def _check_vectors(vectors: Floats, corpus: Corpus) -> None:
     require(corpus.n_steps, "there are no steps to analyse")
     require(
         vectors.ndim == 2 and len(vectors) == corpus.n_steps and vectors.size,
-        f"the vectors must have a row for each of {corpus.n_steps} steps, not shape {vectors.shape}",
+        f"the vectors need a row for each of {corpus.n_steps} steps, not shape {vectors.shape}",
     )
     require(
         np.isfinite(vectors).all(),

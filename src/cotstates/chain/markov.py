@@ -42,7 +42,7 @@ class Chain:
     def stationary(self) -> Floats:
         """(k,) pi = pi P. Where there are several, the one reached from the real first states."""
         # Staying put half the time leaves pi as it is, and lets a periodic chain settle.
-        limit = (self.matrix + np.eye(self._sequences.k)) / 2
+        limit: Floats = (self.matrix + np.eye(self._sequences.k)) / 2
         for _ in range(64):
             limit = transition_matrix(limit @ limit)
         settled: Floats = limit[self._sequences.first_states].mean(0)

@@ -37,7 +37,7 @@ def shrink(counts: Ints, prior: Floats) -> Floats:
 def frequencies(counts: Ints) -> Floats:
     """(k,) how often each state is the next one, with half a count added to each."""
     arrivals: Floats = counts.sum(0) + 0.5
-    return arrivals / arrivals.sum()
+    return arrivals / float(arrivals.sum())
 
 
 def surprise(counts: Ints, sequences: Sequences) -> Floats:

@@ -1,4 +1,4 @@
-"""Folds, bootstraps and samples. Steps of one question depend on each other, so they move as one."""
+"""Folds, bootstraps and samples. The steps of a question are dependent, so they move as one."""
 
 from collections.abc import Iterator
 

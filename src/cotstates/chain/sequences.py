@@ -36,7 +36,8 @@ class Sequences:
 
     @cached_property
     def last_states(self) -> Ints:
-        return self.states[np.cumsum(self.lengths) - 1]
+        last: Ints = self.states[np.cumsum(self.lengths) - 1]
+        return last
 
     @cached_property
     def arrivals(self) -> Ints:

@@ -83,8 +83,8 @@ def _test_pairs(
     k, counts = sequences.k, sequences.counts_by_trace()
     pairs = list(combinations(range(len(names)), 2))
     n_permutations = _permutations_for(
-        n_cells=len(pairs) * np.count_nonzero(sequences.counts),
-        n_traces=(len(names) - 1) * np.count_nonzero(member >= 0),
+        n_cells=len(pairs) * int(np.count_nonzero(sequences.counts)),
+        n_traces=(len(names) - 1) * int(np.count_nonzero(member >= 0)),
     )
     results = []
     for a, b in pairs:

@@ -19,6 +19,11 @@ from cotstates.states.linear import fit_logistic
 NAMES = ("correct_auroc", "length_auroc", "auroc_gain")
 MAX_TRANSITIONS = 200
 PRIOR_VARIANCE = 1.0
+WIDENING = np.sqrt(2)
+"""Each fold trains the others' models, which doubles the variance of a score with no signal.
+
+Resampling the held-out scores cannot see that, so the intervals are widened to allow for it.
+"""
 
 
 def predict_correctness(corpus: Corpus, sequences: Sequences, seed: int) -> Evidence:
@@ -27,7 +32,7 @@ def predict_correctness(corpus: Corpus, sequences: Sequences, seed: int) -> Evid
     if not len(graded):
         return left_out(NAMES, "no trace has `correct`")
     graded = graded[sample_rows(len(graded), REFIT_SAMPLE, seed)]
-    right = np.array([bool(corpus.traces[trace].correct) for trace in graded])
+    right = np.array([bool(corpus.traces[trace].correct) for trace in graded.tolist()])
     _, questions = np.unique(corpus.question_index[graded], return_inverse=True)
     for outcome, traces in (("right", right), ("wrong", ~right)):
         if (found := len(np.unique(questions[traces]))) < MIN_QUESTIONS:
@@ -46,16 +51,16 @@ def predict_correctness(corpus: Corpus, sequences: Sequences, seed: int) -> Evid
     n_questions = int(questions.max()) + 1
     batches = bootstrap_weights(n_questions, seed, width=len(graded))
     ends = interval(np.vstack([evaluate(draws[:, questions]) for draws in batches]), n_questions)
+    (values,) = evaluate(np.ones((1, len(right))))
+    ends = (values + WIDENING * (ends - values)).clip([0, 0, -1], 1)
     evidence = Evidence()
-    for name, value, its_ends in zip(
-        NAMES, evaluate(np.ones((1, len(right))))[0], ends.T, strict=True
-    ):
+    for name, value, its_ends in zip(NAMES, values, ends.T, strict=True):
         evidence |= with_interval(name, value, its_ends)
     return evidence
 
 
 def auroc(scores: Floats, positive: Bools, weights: Floats) -> Floats:
-    """The chance that a positive outscores a negative, ties counting half, for each row of weights."""
+    """For each row of weights, the chance that a positive outscores a negative; ties count half."""
     levels, level = np.unique(scores, return_inverse=True)
     rows, shape = np.arange(len(scores)), (len(scores), len(levels))
     positives = weights @ tally(rows[positive], level[positive], shape)

@@ -1,6 +1,7 @@
 """How the vectors lie, and how firmly they settle the states."""
 
 import numpy as np
+from sklearn import config_context
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
@@ -20,7 +21,8 @@ def silhouette(vectors: Floats, sequences: Sequences, seed: int) -> Evidence:
     sample, states = vectors[rows].astype(float), sequences.states[rows]
     if not 1 < len(np.unique(states)) < len(rows):
         return left_out(["silhouette"], "it needs at least two states, and more steps than states")
-    return measured(silhouette=silhouette_score(sample - sample.mean(0), states))
+    with config_context(working_memory=4):  # MiB of distances at a time, to stay in the CPU's cache
+        return measured(silhouette=silhouette_score(sample - sample.mean(0), states))
 
 
 def top_component_share(vectors: Floats, seed: int) -> Evidence:
@@ -32,7 +34,10 @@ def top_component_share(vectors: Floats, seed: int) -> Evidence:
 
 
 def stability(corpus: Corpus, vectors: Floats, states: States, seed: int) -> Evidence:
-    """The mean adjusted Rand index between the states and refits on resampled questions."""
+    """The mean adjusted Rand index between the states and refits on half of the questions.
+
+    Halves vary as much as bootstrap resamples do, cost half as much, and repeat no vector.
+    """
     names, n_questions = ["stability_ari"], int(corpus.question_index.max()) + 1
     if isinstance(states.clustering, Labels):
         return left_out(names, "the states come from step_labels")
@@ -45,13 +50,11 @@ def stability(corpus: Corpus, vectors: Floats, states: States, seed: int) -> Evi
     judged = sample_rows(corpus.n_steps, REFIT_SAMPLE, seed)
     scores = []
     for refit_seed in rng.integers(2**31, size=N_REFITS).tolist():
-        draws = np.bincount(rng.integers(n_questions, size=n_questions), minlength=n_questions)
-        rows = np.repeat(
-            np.arange(corpus.n_steps), draws[corpus.question_index][corpus.trace_index]
-        )
+        drawn = rng.permutation(n_questions) < n_questions / 2
+        rows = np.flatnonzero(drawn[corpus.question_index][corpus.trace_index])
         rows = rows[sample_rows(len(rows), REFIT_SAMPLE, refit_seed)]
         if len(rows) < int(states.clustering.k_clu):
-            return left_out(names, "a resample of the questions has fewer steps than states")
+            return left_out(names, "half of the questions have fewer steps than states")
         refitted = apply_rule(states.clustering.fit(vectors[rows], refit_seed), vectors[judged])
         scores.append(adjusted_rand_score(states.sequences.states[judged], refitted))
     return measured(stability_ari=float(np.mean(scores)))

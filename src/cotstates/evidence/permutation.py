@@ -72,7 +72,7 @@ def holm(p: Floats) -> Floats:
     order = np.argsort(p, axis=None)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(p.size, np.nan)
     adjusted[order] = np.maximum.accumulate(p.ravel()[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1.0).reshape(p.shape)
+    return adjusted.clip(max=1.0).reshape(p.shape)
 
 
 def _exchangeable_units(in_a: Bools, questions: Ints) -> tuple[Ints, Ints, int]:

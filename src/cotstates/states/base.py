@@ -33,7 +33,7 @@ class Clustering:
         """(n_steps,) any integer for each of the (n_steps, width) vectors.
 
         `self.k_clu` is a number by now. This is also called on resampled steps, and on the
-        (n_steps, 1) token counts of the control. Equal vectors must get equal integers.
+        (n_steps, 1) token counts of the control. Equal vectors all take the first one's state.
 
         A new step takes the state of the nearest step that was clustered, so the run stores
         every vector, unless the clusters' means alone give the same states.
@@ -54,6 +54,7 @@ class Clustering:
         rule: Arrays = {"kind": np.array("centres"), "centres": np.array(means)}
         if not np.array_equal(apply_rule(rule, vectors), clusters):
             rule = {"kind": np.array("neighbours"), "vectors": vectors, "clusters": clusters}
+            rule["clusters"] = apply_rule(rule, vectors)  # equal vectors follow the first of them
         return rule
 
 

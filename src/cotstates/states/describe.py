@@ -31,7 +31,7 @@ def describe_states(
             "n_steps": sequences.sizes,
             "share": sequences.sizes / corpus.n_steps,
             "mean_tokens": np.bincount(sequences.states, corpus.n_tokens) / sequences.sizes,
-            **{name: chain_columns[name] for name in chain_columns},
+            **{name: chain_columns[name] for name in chain_columns.columns},
             "words": [", ".join(of_state) for of_state in words],
             **{f"typical_{i + 1}": [steps[i] for steps in typical] for i in range(N_TYPICAL)},
         }

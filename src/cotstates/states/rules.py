@@ -41,7 +41,7 @@ def apply_rule(rule: Arrays, vectors: Floats, labels: Sequence[str | None] = ())
 
 
 def without_empty(rule: Arrays, clusters: Ints) -> tuple[Arrays, Ints]:
-    """Drop the centres that won no step, so that no new step can go to a state that is not there."""
+    """Drop the centres that won no step, so that no new step can go to a missing state."""
     used, renumbered = np.unique(clusters, return_inverse=True)
     kept = {name: rule[name][used] for name in ("centres", "variances", "weights") if name in rule}
     return rule | kept, renumbered

@@ -11,7 +11,7 @@ from cotstates.errors import require
 from cotstates.states.base import Clustering
 
 VARIANCE_FLOOR = 1e-4
-"""Of the mean variance. Short steps have eigenvalues of exactly 0, on which a Gaussian collapses."""
+"""Of the mean variance. A Gaussian would collapse on the zero eigenvalues of short steps."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,8 @@ import numpy as np
 
 N_WORDS = 8
 MIN_STEPS = 2
+MIN_Z = 1.5
+"""Below this a word is about as common elsewhere, and a short list is better than a padded one."""
 MAX_CHARACTERS = 2000
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff"
 """Thai, Lao, Burmese, Khmer, kana and Han: with no spaces, character pairs stand in for words."""
@@ -35,7 +37,8 @@ def distinctive_words(groups: Sequence[Sequence[str]]) -> list[list[str]]:
     scores = np.where(inside >= MIN_STEPS, log_odds / np.sqrt(variance), 0.0)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :N_WORDS]
     return [
-        [vocabulary[i] for i in top if row[i] > 0] for top, row in zip(best, scores, strict=True)
+        [vocabulary[i] for i in top if row[i] >= MIN_Z]
+        for top, row in zip(best, scores, strict=True)
     ]
 
 

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from cotstates.evidence.contrasts import contrast_groups
+from tests.evidence.synthetic import CHANGED, MATRIX, corpus_of, draw
+
+
+def contrast(sequences, control=None, **fields):
+    return contrast_groups(corpus_of(sequences.lengths, **fields), sequences, control, seed=0)
+
+
+def test_a_planted_difference_is_placed_and_the_control_stands_beside_it():
+    rng, right = np.random.default_rng(0), np.arange(300) < 200
+    lengths = np.where(right, 8, 12)
+    sequences = draw(rng, lengths, np.where(right[:, None, None], CHANGED, MATRIX))
+    evidence = contrast(
+        sequences, draw(rng, lengths), correct=right.tolist(), truncated=np.arange(300) >= 275
+    )
+    found = evidence.tables["differences"].query("p_holm <= 0.05")
+    assert found[["embedding", "from_state", "to_state"]].to_numpy().tolist() == [
+        ["run", 0, 0],
+        ["run", 0, 1],
+    ]
+    assert found.difference.tolist() == pytest.approx([-0.2, 0.2], abs=0.06)
+    assert evidence.metrics["correct_p"] < 0.001 < 0.05 < evidence.metrics["control_correct_p"]
+    groups = evidence.tables["groups"][["group", "n_traces", "mean_steps", "cutoff_rate"]]
+    assert groups.to_numpy().tolist() == [["right", 200, 8, 0], ["wrong", 100, 12, 0.25]]
+    assert not evidence.warnings
+
+
+def test_only_the_largest_groups_are_compared():
+    groups = [f"模型 {i}" for i in range(9) for _ in range(3 + i)] + [None] * 4
+    evidence = contrast(draw(np.random.default_rng(0), np.full(len(groups), 4)), group=groups)
+    assert evidence.tables["groups"].n_traces.tolist() == [6, 7, 8, 9, 10, 11]
+    pairs = evidence.tables["contrasts"]
+    assert len(pairs) == 15
+    assert evidence.metrics["group_p"] == pytest.approx(min(1, 15 * pairs.p.min()))
+    assert "6 of the 9 groups" in evidence.warnings[0]
+
+
+def test_a_test_that_cannot_reach_significance_says_so():
+    sequences = draw(np.random.default_rng(0), np.full(10, 20))
+    evidence = contrast(sequences, group=["a", "b"] * 5, question=np.repeat(range(5), 2))
+    assert "no p below 0.06" in evidence.warnings[0]
+
+
+def test_one_class_is_left_out():
+    evidence = contrast(draw(np.random.default_rng(0), np.full(20, 5)), correct=[True, None] * 10)
+    assert not evidence.tables
+    assert "two values" in evidence.omitted["correct_p"]
