@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cotstates.analysis import Analysis
 from cotstates.arrays import Floats
-from cotstates.report.formats import counted, number, percent
+from cotstates.report.formats import counted, number, p_value, percent
 from cotstates.report.text import one_line
 
 ALPHA = 0.05
@@ -23,11 +22,10 @@ class Group:
     cutoff_rate: float
 
     def describe(self) -> str:
-        known = not np.isnan(self.cutoff_rate)
         return (
             f"{self.name}: {counted(self.n_traces, 'trace')}, mean {number(self.mean_steps, 1)} "
             f"steps and {number(self.mean_tokens, 0)} tokens, "
-            + (f"{percent(self.cutoff_rate)} cut off" if known else "cut-offs unknown")
+            f"{percent(self.cutoff_rate)} marked cut off"
         )
 
 
@@ -36,9 +34,17 @@ class Difference:
     """One group's P less the other's, under one embedding."""
 
     distance: float
+    null_distance: float
+    """What shuffled labels give: noise alone makes two estimates of one chain differ."""
     p_holm: float
     cells: Floats
     cell_p_holm: Floats
+
+    def describe(self) -> str:
+        return (
+            f"distance {number(self.distance, 3)} (chance {number(self.null_distance, 3)}), "
+            f"Holm p = {p_value(self.p_holm)}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +105,7 @@ def _difference(test: dict[Any, Any], cells: pd.DataFrame) -> Difference:
 
     return Difference(
         distance=test["distance"],
+        null_distance=test["null_distance"],
         p_holm=test["p_holm"],
         cells=matrix("difference"),
         cell_p_holm=matrix("p_holm"),

@@ -1,9 +1,10 @@
 """The headline numbers, each beside what it must be read against."""
 
+import math
 from dataclasses import dataclass
 
 from cotstates.analysis import Analysis
-from cotstates.report.formats import counted, number, p_value, percent
+from cotstates.report.formats import counted, interval, number, p_value, percent
 
 _CONTROLS = {
     "clock_kappa": "states predicted from tokens so far alone",
@@ -13,6 +14,12 @@ _CONTROLS = {
     "silhouette": "separation of the clusters",
     "role_ami": "agreement with the step labels",
     "role_accuracy": "steps labelled rightly, held out",
+    "role_majority_share": "the same by always giving the commonest label",
+}
+_GAINS = {
+    "chain_gain": "The chain over frequencies",
+    "chain_gain_over_index": "The chain over the step index",
+    "second_order_gain": "Second order over the chain",
 }
 
 
@@ -21,6 +28,7 @@ class Reading:
     metric: str
     value: str
     meaning: str
+    interval: str = ""
 
 
 def size_of(analysis: Analysis) -> str:
@@ -30,21 +38,20 @@ def size_of(analysis: Analysis) -> str:
 
 
 def readings_of(analysis: Analysis) -> list[Reading]:
-    metrics = analysis.metrics
-    controls = [
-        Reading(name, number(metrics[name]), meaning)
-        for name, meaning in _CONTROLS.items()
-        if name in metrics
-    ]
+    controls = _measured(analysis, _CONTROLS)
     return [*_rho(analysis), *controls, *_accuracy(analysis), *_auroc(analysis)]
+
+
+def gains_of(analysis: Analysis) -> list[Reading]:
+    """Paired differences in bits, which the predictors' own intervals cannot show."""
+    return _measured(analysis, _GAINS)
 
 
 def _rho(analysis: Analysis) -> list[Reading]:
     metrics = analysis.metrics
     ranked = counted(analysis.states["ranked"].sum(), "state")
     meanings = {
-        "spearman_rho": f"real against expected order; p = {p_value(metrics.get('spearman_p'))}, "
-        f"{ranked}, in-sample",
+        "spearman_rho": f"order of {ranked}; in-sample p = {p_value(metrics.get('spearman_p'))}",
         "control_spearman_rho": "the same from token counts alone, with no model",
     }
     return [
@@ -58,21 +65,37 @@ def _rho(analysis: Analysis) -> list[Reading]:
 
 
 def _accuracy(analysis: Analysis) -> list[Reading]:
-    if "accuracy" not in analysis.metrics:
+    metrics = analysis.metrics
+    if "accuracy" not in metrics:
         return []
-    grades = [trace.correct for trace in analysis.traces if trace.correct is not None]
-    counts = f"{sum(grades):,} right of {counted(len(grades), 'graded trace')}"
-    if ungraded := len(analysis.traces) - len(grades):
-        counts += f"; {ungraded:,} not graded"
-    return [Reading("accuracy", percent(analysis.metrics["accuracy"]), counts)]
+    outcomes = {
+        name: metrics.get(f"n_answers_{name}", 0)
+        for name in ("right", "wrong", "cut_off", "unreadable")
+    }
+    counts = ", ".join(f"{n:,.0f} {name.replace('_', ' ')}" for name, n in outcomes.items() if n)
+    if ungraded := metrics.get("n_answers_ungraded"):
+        counts += f"; leaves out {ungraded:,.0f} with no answer to check"
+    return [Reading("accuracy", percent(metrics["accuracy"]), counts)]
 
 
 def _auroc(analysis: Analysis) -> list[Reading]:
     """Length alone predicts a wrong answer, so the states' score is never shown without it."""
     meanings = {
-        "correct_auroc": "right from wrong by the states, held out",
+        "correct_auroc": "right from wrong by states, held out",
         "length_auroc": "the same by length alone",
     }
-    if not meanings.keys() <= analysis.metrics.keys():
-        return []
-    return [Reading(name, number(analysis.metrics[name]), text) for name, text in meanings.items()]
+    return _measured(analysis, meanings) if meanings.keys() <= analysis.metrics.keys() else []
+
+
+def _measured(analysis: Analysis, meanings: dict[str, str]) -> list[Reading]:
+    metrics = analysis.metrics
+    return [
+        Reading(name, number(metrics[name]), meaning, _interval(analysis, name))
+        for name, meaning in meanings.items()
+        if name in metrics
+    ]
+
+
+def _interval(analysis: Analysis, name: str) -> str:
+    low, high = (analysis.metrics.get(f"{name}_{end}", math.nan) for end in ("low", "high"))
+    return interval(low, high)

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from cotstates.analysis import Analysis
 from cotstates.report.contrasts import Contrast, contrasts_of
-from cotstates.report.formats import number, p_value, percent
+from cotstates.report.formats import number, percent
 from cotstates.report.naming import state_titles
 from cotstates.report.palette import ink_on, state_colour
 from cotstates.report.readings import readings_of, size_of
@@ -73,18 +73,17 @@ def _readings(analysis: Analysis) -> Table:
         padding=(0, 2),
     )
     for reading in readings_of(analysis):
-        table.add_row(reading.metric, reading.value, Text(one_line(reading.meaning)))
+        meaning = f"{reading.interval} {reading.meaning}"
+        table.add_row(reading.metric, reading.value, Text(one_line(meaning)))
     return table
 
 
 def _contrast(contrast: Contrast) -> Text:
-    tests = f"transitions differ by {number(contrast.run.distance)}"
-    tests += f", Holm p = {p_value(contrast.run.p_holm)}"
-    if control := contrast.control:
-        tests += f"\n  token counts alone: {number(control.distance)}"
-        tests += f", Holm p = {p_value(control.p_holm)}"
+    lines = [f"  this run's states:  {contrast.run.describe()}"]
+    if contrast.control:
+        lines.append(f"  token counts alone: {contrast.control.describe()}")
     return Text.assemble(
-        (f"\n{contrast.a.name} against {contrast.b.name}: ", "bold"),
-        tests,
+        (f"\nTransitions, {contrast.a.name} against {contrast.b.name}\n", "bold"),
+        "\n".join(lines),
         (f"\n  {contrast.a.describe()}\n  {contrast.b.describe()}", "dim"),
     )

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cotstates.errors import require
@@ -15,7 +15,7 @@ from cotstates.report.compare.axes import (
     value_order,
 )
 from cotstates.report.compare.runs import ComparedRun
-from cotstates.report.formats import MISSING, number
+from cotstates.report.formats import MISSING, number, p_value
 
 STEPS = "steps"
 """The axis of runs whose settings agree but whose steps do not, as when a file has changed."""
@@ -27,6 +27,7 @@ class Spread:
 
     values: list[float]
     n_seeds: int
+    write: Callable[[float], str] = number
 
     @property
     def mean(self) -> float:
@@ -37,10 +38,9 @@ class Spread:
         return statistics.stdev(self.values) if len(self.values) > 1 else math.nan
 
     def __str__(self) -> str:
-        digits = 0 if self.values and all(abs(value) >= 100 for value in self.values) else 2
-        text = number(self.mean, digits)
+        text = self.write(self.mean)
         if len(self.values) > 1:
-            text += f" ± {number(self.sd, digits)}"
+            text += f" ± {self.write(self.sd)}"
         return text + (f" (n={len(self.values)})" if 0 < len(self.values) < self.n_seeds else "")
 
 
@@ -53,7 +53,8 @@ class Condition:
 
     def spread(self, metric: str) -> Spread:
         values = (run.metrics.get(metric, math.nan) for run in self.runs)
-        return Spread([value for value in values if math.isfinite(value)], len(self.runs))
+        defined = [value for value in values if math.isfinite(value)]
+        return Spread(defined, len(self.runs), p_value if metric.endswith("_p") else number)
 
 
 @dataclass(frozen=True, kw_only=True)

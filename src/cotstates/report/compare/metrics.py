@@ -21,7 +21,14 @@ USUAL = (
     "role_accuracy",
     "correct_auroc",
 )
-CONTROLS = {"spearman_rho": "control_spearman_rho", "correct_auroc": "length_auroc"}
+CONTROLS = {
+    "spearman_rho": "control_spearman_rho",
+    "correct_auroc": "length_auroc",
+    "correct_distance": "control_correct_distance",
+    "correct_p": "control_correct_p",
+    "group_distance": "control_group_distance",
+    "group_p": "control_group_p",
+}
 SPREAD = "Mean ± standard deviation over seeds; n is given where a metric is missing from some."
 
 

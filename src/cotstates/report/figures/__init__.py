@@ -29,7 +29,7 @@ class Drawing:
 
 
 FIGURES = {
-    "tsne": Drawing("tsne", tsne.draw, lambda _: (3.6, 3.4)),
+    "tsne": Drawing("tsne", tsne.draw, lambda _: (3.0, 3.0)),
     "sankey": Drawing("traces", sankey.draw, lambda _: (6.0, 3.2)),
     "transitions": Drawing("transitions", transitions.draw, transitions.size),
     "rollouts": Drawing("rollouts", rollouts.draw, lambda _: (4.0, 2.8)),

@@ -1,6 +1,7 @@
 """The look that all figures share, and how they reach a file."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -107,12 +108,13 @@ def state_patches(titles: Sequence[str]) -> list[Patch]:
     ]
 
 
-def side_legend(ax: Axes, handles: Sequence[Any], below: bool = False) -> None:
+def side_legend(ax: Axes, handles: Sequence[Any]) -> None:
     legend = ax.legend(
         handles,
         [handle.get_label() for handle in handles],
         loc="upper left",
-        bbox_to_anchor=(0, -0.22) if below else (1, 1),
+        bbox_to_anchor=(1, 1),
+        ncols=math.ceil(len(handles) / 22),
         frameon=False,
         fontsize=7.5,
         labelcolor=INK,

@@ -7,12 +7,12 @@ from cotstates.analysis import Analysis
 from cotstates.report.contrasts import ALPHA, Contrast, Difference, contrasts_of
 from cotstates.report.figures import matrix
 from cotstates.report.figures.canvas import TEXT, Size, footnote, title, write
-from cotstates.report.formats import number, p_value
+from cotstates.report.formats import MISSING
 from cotstates.report.naming import state_titles
 from cotstates.report.palette import RULE
 
 MOST_PAIRS = 4
-GAP_INCHES = 1.3  # between rows, for the text above and below each
+GAP_INCHES = 1.4  # between rows, for the text above and below each
 PANEL_WIDTH = 0.46
 
 
@@ -32,7 +32,8 @@ def draw(analysis: Analysis, ax: Axes) -> None:
         _draw_pair(ax, contrast, state_titles(analysis, 22), 1 - row * (1 + gap) * height, height)
     notes = [
         f"From row to column. Red: likelier in the first group. * Holm p < {ALPHA}.",
-        "Grey: undefined. The control's states are its own, not this run's.",
+        "Grey row: a group never left that state.",
+        "The control's states are its own, not this run's.",
     ]
     if len(analysis.states) > 10:
         notes.append("Differences under 0.10 are written only where significant.")
@@ -47,7 +48,7 @@ def _draw_pair(ax: Axes, contrast: Contrast, titles: list[str], top: float, heig
     limit = max(0.25, *(np.nan_to_num(np.abs(each.cells)).max() for each in both))
     left = ax.inset_axes((0, top - height, PANEL_WIDTH, height))
     _draw_panel(left, contrast.run, "This run", limit, titles, None)
-    title(left, f"P({contrast.a.name}) − P({contrast.b.name})", above=35)
+    title(left, f"P({contrast.a.name}) − P({contrast.b.name})", above=43)
     footnote(left, f"{contrast.a.describe()}\n{contrast.b.describe()}", below=6)
     if contrast.control:
         right = ax.inset_axes((1 - PANEL_WIDTH, top - height, PANEL_WIDTH, height))
@@ -63,6 +64,8 @@ def _draw_panel(
     def text(row: int, column: int) -> str:
         value = shown.cells[row, column]
         star = "*" if shown.cell_p_holm[row, column] < ALPHA else ""
+        if np.isnan(value):
+            return MISSING if k <= 10 else ""
         if not (star or abs(value) >= smallest):
             return ""
         return f"{value:+.2f}{star}".replace("0.", ".").replace("-", "−")
@@ -70,5 +73,5 @@ def _draw_panel(
     matrix.heatmap(ax, shown.cells, text, colours="RdBu_r", limits=(-limit, limit))
     matrix.state_rows(ax, range(k), titles, badges)
     matrix.state_columns(ax, range(k), badges)
-    heading = f"{name}: distance {number(shown.distance)}, Holm p = {p_value(shown.p_holm)}"
+    heading = f"{name}: " + "\n".join(reversed(shown.describe().split(", ")))
     write(ax, heading, (0, 1), (0, 20), va="bottom", **TEXT | {"fontsize": 7})

@@ -1,5 +1,6 @@
 """A heatmap with its values written in, and states along its sides."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,15 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_hex
 
 from cotstates.arrays import Floats
-from cotstates.report.figures.canvas import TEXT, badge_style, write
+from cotstates.report.figures.canvas import SMALL, TEXT, badge_style, write
 from cotstates.report.formats import probability
 from cotstates.report.palette import ink_on
 
 CellText = Callable[[int, int], str]
 
+MOST_WRITTEN = 24  # cells a side; past it there is no room for values, or for every state's label
+
 
 def side_inches(cells: int) -> float:
-    return max(1.8, 0.9 + 0.3 * min(cells, 8) + 0.22 * max(cells - 8, 0))
+    return float(np.interp(cells, [3, 8, MOST_WRITTEN], [1.8, 3.3, 7.0]))
 
 
 def heatmap(
@@ -35,6 +38,8 @@ def heatmap(
     ax.set(xlim=(0, n_columns), ylim=(n_rows, 0))
     ax.set_axis_off()
     style = {"fontsize": 7.5 if max(values.shape) <= 10 else 6, "ha": "center", "va": "center"}
+    if max(values.shape) > MOST_WRITTEN:
+        return
     for row, column in np.ndindex(n_rows, n_columns):
         if label := text(row, column):
             ink = ink_on(to_hex(faces[row, column]))
@@ -44,16 +49,25 @@ def heatmap(
 def state_rows(
     ax: Axes, states: Sequence[int], titles: Sequence[str] = (), colour: str | None = None
 ) -> None:
-    heights = 1 - centres(len(states))
-    for state, y in zip(states, heights, strict=True):
-        write(ax, str(state), (0, y), (-9, 0), **badge_style(state, colour))
-    for text, y in zip(titles, heights, strict=False):
-        write(ax, text, (0, y), (-19, 0), ha="right", va="center", **TEXT)
+    for row, y in _labelled(len(states)):
+        write(ax, str(states[row]), (0, 1 - y), (-9, 0), **badge_style(states[row], colour))
+        if titles:
+            write(ax, titles[row], (0, 1 - y), (-19, 0), ha="right", va="center", **TEXT)
 
 
 def state_columns(ax: Axes, states: Sequence[int], colour: str | None = None) -> None:
-    for state, x in zip(states, centres(len(states)), strict=True):
-        write(ax, str(state), (x, 1), (0, 9), **badge_style(state, colour))
+    for column, x in _labelled(len(states)):
+        write(ax, str(states[column]), (x, 1), (0, 9), **badge_style(states[column], colour))
+
+
+def row_totals(ax: Axes, totals: Sequence[str]) -> None:
+    write(ax, "n", (1, 1), (5, 2), style="italic", **SMALL)
+    for row, y in _labelled(len(totals)):
+        write(ax, totals[row], (1, 1 - y), (5, 0), va="center", **SMALL)
+
+
+def _labelled(cells: int) -> list[tuple[int, float]]:
+    return list(enumerate(centres(cells)))[:: math.ceil(cells / (1.5 * MOST_WRITTEN))]
 
 
 def centres(cells: int) -> Floats:

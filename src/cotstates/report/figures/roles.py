@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from cotstates.analysis import Analysis
 from cotstates.report.figures import matrix
-from cotstates.report.figures.canvas import SMALL, TEXT, Size, title, write
+from cotstates.report.figures.canvas import TEXT, Size, title, write
 from cotstates.report.naming import state_titles
 from cotstates.report.text import one_line
 
@@ -27,10 +27,10 @@ def draw(analysis: Analysis, ax: Axes) -> None:
     slanted = TEXT | {"rotation": 40, "rotation_mode": "anchor", "ha": "right", "va": "top"}
     for label, x in zip(counts.columns, matrix.centres(counts.shape[1]), strict=True):
         write(ax, one_line(label, 24), (x, 0), (0, -3), **slanted)
-    write(ax, "n", (1, 1), (5, 2), style="italic", **SMALL)
-    for total, y in zip(totals, 1 - matrix.centres(len(counts)), strict=True):
-        write(ax, f"{total:,}", (1, y), (5, 0), va="center", **SMALL)
-    title(ax, "Share of each state's labelled steps", above=10)
+    matrix.row_totals(ax, [f"{total:,}" for total in totals])
+    # A probe is judged by what it predicts for questions that it has not seen.
+    states = "held-out predicted state" if "role_accuracy" in analysis.metrics else "state"
+    title(ax, f"Labels in each {states}", above=10)
 
 
 def _counts(analysis: Analysis) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from cotstates.report.figures.canvas import (
 )
 from cotstates.report.naming import state_titles
 from cotstates.report.palette import ink_on, state_colour
-from cotstates.report.sequences import Sequences
+from cotstates.report.trace_states import TraceStates
 
 MOST_COLUMNS = 15
 HALF_WIDTH = 0.13
@@ -37,7 +37,7 @@ class Flows:
     """(columns - 1, k + 2, k + 2) traces from a node to one in the next column."""
 
 
-def count_flows(sequences: Sequences, k: int) -> Flows:
+def count_flows(sequences: TraceStates, k: int) -> Flows:
     lengths = sequences.lengths
     steps = _steps_to_show(lengths)
     ending = k + np.array([bool(trace.truncated) for trace in sequences.traces])
@@ -78,7 +78,7 @@ def draw(analysis: Analysis, ax: Axes) -> None:
 
 def plot(analysis: Analysis, ax: Axes) -> Flows:
     k = len(analysis.states)
-    flows = count_flows(Sequences.of(analysis), k)
+    flows = count_flows(TraceStates.of(analysis), k)
     colours = np.array([*(state_colour(state) for state in range(k)), *ENDINGS.values()])
     total = flows.nodes[0].sum()
     padded = flows.nodes + (flows.nodes > 0) * total * min(0.03, 0.25 / k)

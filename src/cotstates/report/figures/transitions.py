@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from cotstates.analysis import Analysis
 from cotstates.report.figures import matrix
-from cotstates.report.figures.canvas import SMALL, Size, footnote, title, write
+from cotstates.report.figures.canvas import Size, footnote, title
 from cotstates.report.naming import state_titles
 
 FEW_COUNTS = "† Under 30 transitions seen."
@@ -39,6 +39,6 @@ def plot(analysis: Analysis, ax: Axes, order: Sequence[int], titles: Sequence[st
     matrix.state_rows(ax, order, titles)
     matrix.state_columns(ax, order)
     few = analysis.states["few_counts"].to_numpy()[list(order)]
-    write(ax, "n", (1, 1), (5, 9), va="center", style="italic", **SMALL)
-    for total, is_few, y in zip(totals, few, 1 - matrix.centres(len(order)), strict=True):
-        write(ax, f"{total:,}{' †' if is_few else ''}", (1, y), (5, 0), va="center", **SMALL)
+    matrix.row_totals(
+        ax, [f"{n:,}{' †' if mark else ''}" for n, mark in zip(totals, few, strict=True)]
+    )

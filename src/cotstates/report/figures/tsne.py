@@ -13,7 +13,7 @@ from cotstates.report.palette import RULE, state_colour
 def draw(analysis: Analysis, ax: Axes) -> None:
     plot(analysis, ax)
     title(ax, "Step vectors (t-SNE)")
-    side_legend(ax, state_patches(state_titles(analysis)))
+    side_legend(ax, state_patches(state_titles(analysis, 22)))
 
 
 def plot(analysis: Analysis, ax: Axes) -> None:

@@ -14,13 +14,12 @@ from cotstates.report.page.graph import chain_graph
 from cotstates.report.page.pairs import sample_pairs
 from cotstates.report.page.templates import render
 from cotstates.report.page.traces import sample_traces
-from cotstates.report.readings import readings_of, size_of
-from cotstates.report.sequences import Sequences
+from cotstates.report.readings import gains_of, readings_of, size_of
+from cotstates.report.trace_states import TraceStates
 
 MOST_BYTES = 5_000_000
 IMAGE_BYTES = 1_800_000
 PAIR_BYTES = 700_000
-MOST_STATES = 100  # in cards and tables, whose size would otherwise have no bound
 
 _DATA_SLOT = "<!--data-->"  # users' text cannot hold this once it is escaped
 
@@ -33,7 +32,7 @@ class Images:
 
 def render_page(analysis: Analysis, figures: Mapping[str, bytes] | None = None) -> str:
     """The report. `figures` is from `render_figures`: None draws them, empty leaves them out."""
-    sequences = Sequences.of(analysis)
+    sequences = TraceStates.of(analysis)
     seed = int(analysis.settings.get("seed", 0))
     least_typical = sections.least_typical_traces(analysis, sequences)
     page = render(
@@ -47,6 +46,7 @@ def render_page(analysis: Analysis, figures: Mapping[str, bytes] | None = None) 
         paths=sequences.paths().most_common(8),
         n_traces=len(sequences.traces),
         predictors=sections.rows(analysis.tables.get("predictors")),
+        gains=gains_of(analysis),
         contrasts=contrasts_of(analysis),
         least_typical=least_typical,
         rare_transitions=sections.least_typical_transitions(analysis),
@@ -75,8 +75,8 @@ def _overview(analysis: Analysis) -> dict[str, object]:
     return {
         "analysis": analysis,
         "size": size_of(analysis),
-        "states": sections.rows(analysis.states.head(MOST_STATES)),
-        "titles": state_titles(analysis, 40),
+        "states": sections.rows(analysis.states),
+        "titles": state_titles(analysis),
         "readings": readings_of(analysis),
     }
 

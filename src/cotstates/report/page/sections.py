@@ -10,7 +10,7 @@ from cotstates.analysis import Analysis
 from cotstates.report.naming import dataset_of, reader_of, state_titles
 from cotstates.report.page.graph import MOST_STATES
 from cotstates.report.palette import ink_on, state_colour
-from cotstates.report.sequences import Sequences
+from cotstates.report.trace_states import TraceStates
 
 Row = dict[Any, Any]
 
@@ -63,7 +63,7 @@ def matrix(analysis: Analysis) -> list[list[Row]]:
     return [cells[start : start + k] for start in range(0, k * k, k)]
 
 
-def least_typical_traces(analysis: Analysis, sequences: Sequences) -> list[Row]:
+def least_typical_traces(analysis: Analysis, sequences: TraceStates) -> list[Row]:
     table = analysis.tables["traces"].reset_index(drop=True).dropna(subset="surprise")
     highest = table.nlargest(LEAST_TYPICAL, "surprise").reset_index()
     return [row | {"correct": sequences.traces[row["index"]].correct} for row in rows(highest)]

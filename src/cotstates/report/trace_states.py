@@ -12,7 +12,7 @@ from cotstates.traces.records import Trace
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sequences:
+class TraceStates:
     """Row for row with the traces that have steps."""
 
     traces: list[Trace]

@@ -1,0 +1,112 @@
+"""Analyses of made-up traces, through the real findings."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from cotstates.analysis import Analysis
+from cotstates.chain import Simulation
+from cotstates.corpus import Corpus
+from cotstates.findings import find
+from cotstates.states.clustering import KMeans
+from cotstates.traces.grading import grading_metrics
+from cotstates.traces.records import Trace
+
+VERBS = ["restate", "plan", "compute", "verify", "conclude"]
+HOSTILE = [
+    "</script><script>window.hacked = 1</script>",
+    "<!-- <script> <!--data-->",
+    '<img src="x" onerror="window.hacked = 1">',
+    "{{ 7 * 7 }} {% raw %}",
+    r"$x$ costs $\nosuch{",
+    "=1+1 is 50% of a_b & #1",
+    "[bold]\x1b[31m[/nothing]",
+]
+
+
+@cache
+def made_up(n_traces=80, k=4, seed=0, longest=9, hostile=False):
+    """Traces that mostly move forward through k roles; the wrong ones often start again."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(min(2, longest), longest + 1, n_traces)
+    traces, roles = [], []
+    for index, length in enumerate(lengths):
+        right, role = index % 3 > 0, 0
+        for _ in range(length):
+            roles.append(role)
+            restarts = rng.random() < (0.05 if right else 0.6) and role > 0
+            role = 0 if restarts else min(role + (rng.random() < 0.7), k - 1)
+        extra = HOSTILE[index % len(HOSTILE)] if hostile else ""
+        traces.append(
+            Trace(
+                trace_id=f"q{index}{extra}",
+                question=f"What is in box {index}?{extra}",
+                answer=f"{index} apples{extra}",
+                correct=right,
+                truncated=index % 30 == 0,
+                group=HOSTILE[2 + 2 * (index % 2)] if hostile else None,
+            )
+        )
+    verbs = [VERBS[role % 5] + "x" * (role // 5) for role in roles]
+    texts = [f"Now {verb} item{row}." for row, verb in enumerate(verbs)]
+    if hostile:
+        texts = [HOSTILE[row % len(HOSTILE)] + text for row, text in enumerate(texts)]
+    corpus = Corpus(
+        traces=traces,
+        lengths=lengths,
+        texts=texts,
+        n_tokens=rng.integers(5, 60, len(roles)),
+        labels=[HOSTILE[role + 2] for role in roles] if hostile else verbs,
+    )
+    vectors = 3 * np.eye(max(k, 2))[roles] + 0.3 * rng.standard_normal((len(roles), max(k, 2)))
+    analysis = analyse(corpus, vectors, k, seed)
+    if not hostile:
+        return analysis
+    named = analysis.states.assign(name=HOSTILE[2 : 2 + k], description=HOSTILE[0])
+    return replace(with_table(analysis, states=named), name=HOSTILE[0], warnings=HOSTILE)
+
+
+def analyse(corpus, vectors, k, seed=0):
+    found = find(corpus, vectors, clustering=KMeans(k_clu=k), simulation=Simulation(), seed=seed)
+    graded, _ = grading_metrics(corpus.traces)
+    rows = np.arange(min(corpus.n_steps, 2000))
+    plane = pd.DataFrame({"row": rows, "x": vectors[rows, 0], "y": vectors[rows, 1]})
+    steps = {
+        "trace_id": [corpus.traces[index].trace_id for index in corpus.trace_index],
+        "step": corpus.position,
+        "text": corpus.texts,
+        "n_tokens": corpus.n_tokens,
+        "state": found.states,
+        "label": corpus.labels,
+        "surprise": found.surprise,
+    }
+    return Analysis(
+        name="made up",
+        traces=corpus.traces,
+        steps=pd.DataFrame(steps),
+        tables=found.tables | {"tsne": plane},
+        metrics=found.metrics | graded,
+        omitted=found.omitted,
+        verdict=found.verdict,
+        warnings=found.warnings,
+        settings={
+            "dataset": {"name": "traces", "label": "boxes"},
+            "writer": None,
+            "stand_in": False,
+            "model": {"name": "owner/reader"},
+            "embedding": {"kind": "spectral"},
+            "seed": seed,
+        },
+    )
+
+
+def with_table(analysis, **tables):
+    """The analysis with these tables replaced; None removes one."""
+    merged = {**analysis.tables, **tables}
+    return replace(analysis, tables={name: t for name, t in merged.items() if t is not None})
+
+
+def with_settings(analysis, **settings):
+    return replace(analysis, settings={**analysis.settings, **settings})

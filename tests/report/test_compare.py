@@ -1,0 +1,213 @@
+import io
+import shutil
+import subprocess
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.console import Console
+
+from cotstates.errors import CotstatesError
+from cotstates.report.compare import ComparedRun, compare_runs, panels
+from cotstates.report.compare.metric_figures import metric_figures
+from tests.report.analyses import HOSTILE, made_up, with_settings, with_table
+
+K_EIG, K_CLU = "embedding.k_eig", "clustering.k_clu"
+IDS = count()
+
+
+def run(params, analysis=None, **metrics):
+    analysis = analysis or made_up()
+    params = {key: str(value) for key, value in ({"seed": 0} | params).items()}
+    return ComparedRun(f"id{next(IDS)}", "a run", params, {**analysis.metrics, **metrics}, analysis)
+
+
+def table(runs, name, **options):
+    files = compare_runs(runs, formats=(), **options).files()
+    return pd.read_csv(io.BytesIO(files[f"{name}.csv"]))
+
+
+def notes(runs):
+    return " ".join(compare_runs(runs).notes)
+
+
+def written(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    """Eighteen runs, whose silhouette is k_eig / 1000 + seed / 10."""
+    return [
+        run(
+            {K_EIG: k_eig, K_CLU: 4, "simulation.start": start, "seed": seed},
+            silhouette=k_eig / 1000 + seed / 10,
+        )
+        for k_eig in (128, 16, 64)
+        for start in ("common", "uniform")
+        for seed in range(3)
+    ]
+
+
+def test_seeds_alone_are_averaged_and_numbers_sort_as_numbers(sweep):
+    metrics = table(sweep, "metrics", by=["k_eig"])
+    assert metrics[K_EIG].tolist() == [16, 16, 64, 64, 128, 128]
+    assert metrics["silhouette"].tolist() == pytest.approx(metrics[K_EIG] / 1000 + 0.1)
+    assert metrics["silhouette_sd"].tolist() == pytest.approx([0.1] * 6)
+    assert set(metrics["n_seeds"]) == {3}
+
+
+def test_two_axes_make_a_heatmap_and_a_spare_axis_makes_panels(sweep):
+    ((_, frame),) = metric_figures(compare_runs(sweep).design, ["silhouette"])
+    (heatmap,) = frame.child_axes
+    assert written(heatmap)[:6:2] == ["0.12\n± 0.10", "0.16\n± 0.10", "0.23\n± 0.10"]
+
+    ((_, frame),) = metric_figures(compare_runs(sweep, by=[K_EIG]).design, ["silhouette"])
+    titles = [written(ax)[0] for ax in frame.child_axes]
+    assert titles == ["silhouette: start=common", "silhouette: start=uniform"]
+    assert frame.child_axes[0].lines[0].get_ydata() == pytest.approx([0.116, 0.164, 0.228])
+
+
+def test_a_metric_brings_its_control(sweep):
+    comparison = compare_runs(sweep[:6], metrics=["correct_auroc"])
+    ((_, frame),) = metric_figures(comparison.design, comparison.metrics)
+    assert [written(ax)[0] for ax in frame.child_axes] == ["correct_auroc", "length_auroc"]
+
+
+def test_a_group_choice_stands_for_its_own_keys_and_no_others():
+    first = {"model": "a", "model.name": "x/a", "clustering": "kmeans", K_CLU: 4, K_EIG: 16}
+    second = {"model": "b", "model.name": "x/b", "clustering": "gmm", K_CLU: 2, K_EIG: 32}
+    axes = compare_runs([run(first), run(second)]).design.axes
+    assert axes == ["model", K_EIG, "clustering", K_CLU]
+
+
+def test_a_repeated_run_is_no_replicate_and_other_steps_are_kept_apart():
+    runs = [run({}), run({})]
+    assert table(runs, "metrics")["n_seeds"].tolist() == [1]
+    assert runs[1].run_id in notes(runs)
+    changed = [run({}), run({"seed": 1}, made_up(k=2))]
+    assert table(changed, "metrics")["n_seeds"].tolist() == [1, 1]
+    assert "kept apart" in notes(changed)
+
+
+def test_table_2_keeps_real_and_simulated_apart_and_marks_what_rho_left_out():
+    big = with_settings(made_up(), writer="lab/Big", stand_in=True)
+    states = made_up(k=2).states.assign(ranked=[True, False], simulated_position=[1.5, np.nan])
+    small = with_settings(with_table(made_up(k=2), states=states), dataset={"label": "crates"})
+    runs = [run({"dataset.path": "a"}, big), run({"dataset.path": "b"}, small)]
+    rows = table(runs, "table2")
+    assert rows[["data_set", "model_name"]].to_numpy().tolist() == [
+        ["boxes", "Big"],
+        ["crates", "reader"],
+    ]
+    for kind in ("real", "simulated"):
+        shown = rows.filter(regex=f"^{kind}_").iloc[0]
+        assert shown.tolist() == pytest.approx(big.states[f"{kind}_position"].tolist())
+    assert rows["control_spearman_rho"][0] == pytest.approx(big.metrics["control_spearman_rho"])
+    markdown = compare_runs(runs).tables["table2"].markdown()
+    assert "| 1.50 | –‡ |" in markdown
+    assert "A stand-in (owner/reader) read the traces in 1 of 2 runs" in markdown
+
+
+def test_states_are_matched_by_overlap_only_over_the_same_steps():
+    analysis = made_up()
+    turned = replace(analysis, steps=analysis.steps.assign(state=(analysis.steps.state + 1) % 4))
+    other = replace(analysis, steps=analysis.steps.assign(text="other"))
+    runs = [run({K_EIG: n}, each) for n, each in enumerate((analysis, turned, other))]
+    assert table(runs, "agreement").to_numpy().tolist() == [["k_eig=0", "k_eig=1", 1.0]]
+    matches = table(runs, "matches")
+    assert matches["reference_state"].tolist() == [3, 0, 1, 2]
+    assert set(matches["jaccard"]) == {1.0}
+    panel = dict(panels.figures(compare_runs(runs).design))["transitions"].child_axes[1]
+    labels = written(panel)
+    assert labels[labels.index("0 ≈") - 1] == "1"
+    assert "ARI 1.00 with k_eig=0" in labels
+
+
+def test_with_more_states_than_the_reference_some_go_unmatched():
+    analysis = made_up()
+    merged = replace(made_up(k=2), steps=analysis.steps.assign(state=analysis.steps.state // 2))
+    runs = [run({K_CLU: 2}, merged), run({K_CLU: 4}, analysis)]
+    assert table(runs, "matches")["reference_state"].isna().sum() == 2
+    assert "cannot rank values of k_clu" in notes(runs)
+
+
+def test_an_ablation_is_measured_from_the_paper_with_all_else_equal():
+    variants = {
+        "count": ({"embedding": "token_count"}, 0.2),
+        "paper": ({"embedding": "spectral", "embedding.layer": "last"}, 0.0),
+        "layer": ({"embedding": "spectral", "embedding.layer": 3}, -0.1),
+    }
+    runs = [
+        run({"variant": name, "model": model, **params}, silhouette=base + change)
+        for name, (params, change) in variants.items()
+        for model, base in (("a", 0.3), ("b", 0.6))
+    ]
+    rows = table(runs, "ablation")
+    assert rows["variant"].tolist() == ["paper", "count", "layer"] * 2
+    assert rows["changes"].tolist()[1:3] == ["embedding=token_count", "embedding.layer=3"]
+    assert rows["silhouette_change"].tolist() == pytest.approx([0, 0.2, -0.1] * 2)
+    assert "silhouette cannot rank embeddings" in notes(runs)
+
+
+def test_a_metric_missing_from_a_seed_is_counted_out():
+    runs = [run({"seed": seed}, role_accuracy=0.5) for seed in (0, 1)] + [run({"seed": 2})]
+    assert "0.50 ± 0.00 (n=2)" in compare_runs(runs).tables["metrics"].markdown()
+    assert "role_accuracy is missing from 1 of 3 runs: only clustering=probe" in notes(runs)
+
+
+def test_one_run_without_a_tsne_still_compares():
+    comparison = compare_runs([run({}, with_table(made_up(), tsne=None))])
+    figures = {name for name in comparison.files() if name.startswith("figures/")}
+    assert figures == {f"figures/{name}.png" for name in ("sankey", "rollouts", "transitions")}
+    assert "No t-SNE panel" in " ".join(comparison.notes)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": ["k_clu"]}, "Those that differ: embedding.k_eig"),
+        ({"by": ["k_eig", "start", "seed"]}, "one or two"),
+        ({"metrics": ["rho"]}, "Choose from: .*spearman_rho"),
+    ],
+)
+def test_a_bad_choice_names_the_good_ones(sweep, options, message):
+    with pytest.raises(CotstatesError, match=message):
+        compare_runs(sweep, **options)
+
+
+def test_a_narrow_terminal_crops_no_number(sweep):
+    comparison = compare_runs(sweep[:6])
+    console = Console(file=io.StringIO(), width=60)
+    comparison.print(console)
+    text = console.file.getvalue()
+    assert text.count("±") == 2 * len(comparison.metrics) + 1
+    assert "…" not in text
+
+
+@pytest.fixture(scope="module")
+def hostile_files():
+    runs = [
+        run({"tag": text}, with_settings(made_up(hostile=True), dataset={"label": text}))
+        for text in (HOSTILE[4], HOSTILE[5], "[1] *~^\\| 好")
+    ]
+    return compare_runs(runs, metrics=["silhouette"]).files()
+
+
+def test_hostile_labels_stay_text(hostile_files):
+    assert b"'=1+1" in hostile_files["table2.csv"]
+    assert rb"50\% of a\_b \& \#1" in hostile_files["table2.tex"]
+    assert hostile_files["figures/metric_silhouette.png"].startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("preamble", ["", r"\usepackage{graphicx}"])
+def test_the_latex_compiles(hostile_files, tmp_path, preamble):
+    tables = "".join(text.decode() for name, text in hostile_files.items() if name.endswith(".tex"))
+    document = rf"\documentclass{{article}}{preamble}\begin{{document}}{tables}\end{{document}}"
+    (tmp_path / "tables.tex").write_text(document, encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "tables.tex"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert result.returncode == 0, result.stdout.decode(errors="replace")[-1000:]

@@ -1,0 +1,90 @@
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+from cotstates.report.page import MOST_BYTES, notebook_html, render_page
+from tests.report.analyses import made_up
+
+
+def data_of(page):
+    return json.loads(re.search(r'id="data">(.*?)</script>', page, re.DOTALL)[1])
+
+
+def with_texts(analysis, text):
+    return replace(analysis, steps=analysis.steps.assign(text=text))
+
+
+def test_a_small_run_is_held_whole():
+    analysis = made_up()
+    traces = data_of(render_page(analysis, {}))["traces"]
+    held = [(trace["id"], state, text) for trace in traces for state, text, *_ in trace["steps"]]
+    assert held == list(analysis.steps[["trace_id", "state", "text"]].itertuples(index=False))
+
+
+def test_every_pair_really_made_its_transition():
+    analysis = made_up()
+    steps = analysis.steps.set_index(["trace_id", "step"])
+    transitions = data_of(render_page(analysis, {}))["transitions"]
+    assert sum(each["count"] for each in transitions.values()) == analysis.counts.sum()
+    for key, transition in transitions.items():
+        assert len(transition["pairs"]) == min(transition["count"], 5)
+        for pair in transition["pairs"]:
+            rows = steps.loc[[(pair["id"], pair["step"] + n) for n in (0, 1)]]
+            assert "-".join(map(str, rows["state"])) == key
+            assert rows["text"].tolist() == pair["texts"]
+
+
+@pytest.mark.parametrize("filler", ["word ", "<", "😀"])
+def test_a_large_run_is_a_seeded_sample_with_the_least_typical_traces(filler):
+    analysis = with_texts(made_up(), filler * 20_000)
+    page = render_page(analysis, {})
+    assert 0.8 * MOST_BYTES < len(page.encode()) <= MOST_BYTES
+    held = {trace["id"] for trace in data_of(page)["traces"]}
+    assert 20 <= len(held) < 80
+    assert held >= set(analysis.tables["traces"].nlargest(8, "surprise")["trace_id"])
+    assert render_page(analysis, {}) == page
+
+
+def test_one_enormous_step_is_shortened_and_costs_no_other_trace():
+    analysis = made_up()
+    page = render_page(with_texts(analysis, ["x" * 9_000_000, *analysis.steps["text"][1:]]), {})
+    first, *others = data_of(page)["traces"]
+    assert len(page.encode()) <= MOST_BYTES
+    assert first["shortened"]
+    assert first["steps"][0][1].endswith("more characters]")
+    assert [trace.get("shortened") for trace in others] == [None] * 79
+
+
+def test_a_few_huge_traces_all_keep_their_place():
+    page = render_page(with_texts(made_up(n_traces=15, longest=3000), "<>" * 200), {})
+    assert len(page.encode()) <= MOST_BYTES
+    assert len(data_of(page)["traces"]) == 15
+
+
+def test_images_are_inlined_unless_absent_or_too_large():
+    analysis = made_up()
+    assert "<img" not in render_page(analysis, {})
+    page = render_page(analysis, {"tsne.png": bytes(6_000_000), "sankey.png": b"png"})
+    assert page.count('<img src="data:image/png;base64,') == 1
+    assert "too large for this page" in page
+
+
+def test_the_page_says_why_a_metric_is_left_out():
+    analysis = made_up(k=2)
+    assert analysis.omitted["spearman_p"] in render_page(analysis, {})
+
+
+def test_half_an_emoji_does_not_stop_the_page_being_saved():
+    analysis = made_up()
+    traces = [replace(trace, question="cut \ud83d") for trace in analysis.traces]
+    assert b"cut ?" in render_page(replace(analysis, traces=traces), {}).encode()
+
+
+def test_the_notebook_view_is_inert():
+    analysis = made_up(hostile=True)
+    html = notebook_html(analysis)
+    assert not re.search("<script|<img|<style|<!--", html)
+    assert "&lt;/script&gt;" in html
+    assert f"{analysis.metrics['control_spearman_rho']:.2f}" in html

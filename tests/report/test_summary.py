@@ -1,0 +1,60 @@
+import io
+from dataclasses import replace
+
+from rich.console import Console
+
+from cotstates.report.summary import print_summary
+from tests.report.analyses import made_up
+
+
+def printed(analysis):
+    console = Console(file=io.StringIO(), width=80, force_terminal=False)
+    print_summary(analysis, console)
+    return console.file.getvalue()
+
+
+def line(text, start):
+    (found,) = (each for each in text.splitlines() if each.strip().startswith(start))
+    return found
+
+
+def test_each_headline_number_stands_beside_its_control():
+    analysis = made_up()
+    text = printed(analysis)
+    starts = [each.split()[0] for each in text.splitlines() if each.strip()]
+    assert starts[starts.index("spearman_rho") + 1] == "control_spearman_rho"
+    assert starts[starts.index("correct_auroc") + 1] == "length_auroc"
+    for name in ("spearman_rho", "control_spearman_rho", "clock_kappa", "length_auroc"):
+        assert line(text, name).split()[1] == f"{analysis.metrics[name]:z.2f}"
+    assert f"p = {analysis.metrics['spearman_p']:.3g}" in line(text, "spearman_rho")
+    assert f"{analysis.metrics['control_correct_distance']:.3f}" in line(text, "token counts alone")
+    assert analysis.verdict in " ".join(text.split())
+
+
+def test_the_state_table_has_the_positions():
+    analysis = made_up()
+    state = analysis.states.iloc[1]
+    cells = line(printed(analysis), "1 ").split()
+    assert cells[1].startswith("plan")
+    kinds = ("real", "simulated", "expected")
+    assert cells[-3:] == [f"{state[f'{kind}_position']:.2f}" for kind in kinds]
+
+
+def test_accuracy_shows_everything_in_its_denominator():
+    assert "66%  53 right, 24 wrong, 3 cut off" in line(printed(made_up()), "accuracy")
+
+
+def test_the_states_auroc_is_never_shown_alone():
+    analysis = made_up()
+    metrics = {name: x for name, x in analysis.metrics.items() if name != "length_auroc"}
+    assert "correct_auroc" not in printed(replace(analysis, metrics=metrics))
+
+
+def test_a_missing_rho_gives_its_reason():
+    assert "left out: it needs 3 states" in line(printed(made_up(k=2)), "spearman_rho")
+
+
+def test_users_text_is_neither_markup_nor_an_escape_code():
+    text = printed(made_up(hostile=True))
+    assert "[bold] [31m[/nothing]" in text
+    assert "\x1b" not in text
