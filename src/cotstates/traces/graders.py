@@ -4,6 +4,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Sequence
+from fractions import Fraction
 from functools import lru_cache
 
 from cotstates.traces.answers import closing_sentences, last_box, stated_answers
@@ -18,7 +19,8 @@ _NOT_A_PLAIN_NUMBER = re.compile(
 )
 _OPTION = re.compile(r"(?:^|[ :])\(?([A-Z])[).:][ ]+(.+?)(?=[ ]\(?[A-Z]\)[ ]|$)", re.MULTILINE)
 _LEADING_LETTER = re.compile(
-    r"(?:\\text\w*|\W|option|choice)*+([a-z])(?:\W*+$|[*}]*+[).:,]|[*}]*+[ ](?:[-(\u2013]|because|since))",
+    r"(?:\\text\w*|\W|option|choice)*+([a-z])(?:\W*+$|[*}]*+[).:,]"
+    r"|[*}]*+[ ](?:[-(\u2013]|because|since))",
     re.IGNORECASE,
 )
 _LABELLED_LETTER = re.compile(r"(?<![\w'])([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice)[ ]\W{0,3}([A-Z])\b")
@@ -72,7 +74,7 @@ def _same_number(number: Number, gold: Number) -> bool:
     if gold.value in number.readings or number.value in gold.readings:
         return True
     # 0.333333 is a third, but 1,000,000 is not 1,000,001.
-    return abs(number.value - gold.value) < 1e-5 * min(1, abs(gold.value))
+    return abs(number.value - gold.value) < min(Fraction(1), abs(gold.value)) / 10**5
 
 
 def by_math(reply: str, golds: Sequence[str], question: str) -> bool | None:
