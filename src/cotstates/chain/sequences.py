@@ -32,12 +32,11 @@ class Sequences:
 
     @cached_property
     def first_states(self) -> Ints:
-        return self.states[self.position == 1]
+        return self.states[np.cumsum(self.lengths) - self.lengths]
 
     @cached_property
     def last_states(self) -> Ints:
-        last: Ints = self.states[np.cumsum(self.lengths) - 1]
-        return last
+        return self.states[np.cumsum(self.lengths) - 1]
 
     @cached_property
     def arrivals(self) -> Ints:
