@@ -32,7 +32,8 @@ class Sequences:
 
     @cached_property
     def first_states(self) -> Ints:
-        return self.states[np.cumsum(self.lengths) - self.lengths]
+        first: Ints = self.states[self.position == 1]
+        return first
 
     @cached_property
     def last_states(self) -> Ints:
