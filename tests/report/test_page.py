@@ -1,10 +1,14 @@
+import io
 import json
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from cotstates.report.page import MOST_BYTES, notebook_html, render_page
+from cotstates.report.page.images import inline_images
 from tests.report.analyses import made_up
 
 
@@ -63,12 +67,23 @@ def test_a_few_huge_traces_all_keep_their_place():
     assert len(data_of(page)["traces"]) == 15
 
 
-def test_images_are_inlined_unless_absent_or_too_large():
-    analysis = made_up()
-    assert "<img" not in render_page(analysis, {})
-    page = render_page(analysis, {"tsne.png": bytes(6_000_000), "sankey.png": b"png"})
-    assert page.count('<img src="data:image/png;base64,') == 1
-    assert "too large for this page" in page
+def noise(side):
+    pixels = np.random.default_rng(0).integers(0, 256, (side, side, 3), dtype=np.uint8)
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "png")
+    return buffer.getvalue()
+
+
+def test_images_are_made_smaller_and_only_then_left_out():
+    assert "<img" not in render_page(made_up(), {})
+    images = inline_images({"tsne.png": noise(300), "sankey.png": noise(100)}, room=20_000)
+    assert len(noise(100)) > 20_000
+    assert (list(images.sources), images.too_large) == (["sankey"], ["tsne"])
+
+
+def test_long_traces_show_their_openings_as_they_share_no_whole_path():
+    assert "Commonest paths</h3>" in render_page(made_up(), {})
+    assert "Commonest paths: first 4 stops" in render_page(made_up(n_traces=15, longest=3000), {})
 
 
 def test_the_page_says_why_a_metric_is_left_out():

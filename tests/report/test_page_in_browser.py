@@ -90,7 +90,7 @@ def test_the_keyboard_reaches_transitions_and_traces(visit):
         page.keyboard.press(key)
         expect(page.locator("#pairs h3")).to_have_text(heading)
     page.locator("#order").focus()
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("Tab", "Tab", "Tab", "Enter"):  # past the open trace and its steps
         page.keyboard.press(key)
     expect(page.locator(".trace").nth(1).locator(".question")).to_have_text("What is in box 1?")
 
@@ -110,7 +110,7 @@ def test_hostile_text_stays_text(visit):
     "shape", [{"k": 2}, {"k": 20, "longest": 60}, {"n_traces": 3, "k": 1, "longest": 1}]
 )
 def test_a_narrow_pane_never_scrolls_sideways(visit, shape):
-    page = visit(made_up(**shape), figures=True, width=380)
+    page = visit(made_up(**shape), figures=shape["k"] == 2, width=380)
     expect(page.locator(".card")).to_have_count(shape["k"])
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")

@@ -31,15 +31,19 @@ class Reading:
     interval: str = ""
 
 
+Readings = list[Reading]
+"""One number, or a number and the control that must stay beside it."""
+
+
 def size_of(analysis: Analysis) -> str:
     sizes = {"trace": len(analysis.tables["traces"]), "step": len(analysis.steps)}
     sizes["state"] = len(analysis.states)
     return ", ".join(counted(n, noun) for noun, n in sizes.items())
 
 
-def readings_of(analysis: Analysis) -> list[Reading]:
-    controls = _measured(analysis, _CONTROLS)
-    return [*_rho(analysis), *controls, *_accuracy(analysis), *_auroc(analysis)]
+def readings_of(analysis: Analysis) -> list[Readings]:
+    controls = ([reading] for reading in _measured(analysis, _CONTROLS))
+    return list(filter(None, [_rho(analysis), *controls, _accuracy(analysis), _auroc(analysis)]))
 
 
 def gains_of(analysis: Analysis) -> list[Reading]:

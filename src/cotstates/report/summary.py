@@ -1,5 +1,7 @@
 """The few lines that end a run."""
 
+from itertools import chain
+
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -72,7 +74,7 @@ def _readings(analysis: Analysis) -> Table:
         Column(style="dim"),
         padding=(0, 2),
     )
-    for reading in readings_of(analysis):
+    for reading in chain.from_iterable(readings_of(analysis)):
         meaning = f"{reading.interval} {reading.meaning}"
         table.add_row(reading.metric, reading.value, Text(one_line(meaning)))
     return table

@@ -15,7 +15,7 @@ from cotstates.report.compare.matching import agreement_table, matches_table
 from cotstates.report.compare.metric_figures import metric_figures
 from cotstates.report.compare.metrics import choose_metrics, metrics_table, runs_table
 from cotstates.report.compare.notes import notes_on
-from cotstates.report.compare.positions import positions_table
+from cotstates.report.compare.positions import narrow_positions_table, positions_table
 from cotstates.report.compare.runs import ComparedRun
 from cotstates.report.compare.table import Table
 from cotstates.report.figures.canvas import export, fit
@@ -52,7 +52,7 @@ class Comparison:
         console.print(Text(self._heading(), "bold"))
         # In a sweep over one source, Table 2 is long and says little that the metrics do not.
         if len(self.design.runs) == 1 or len({run.source for run in self.design.runs}) > 1:
-            self.tables["table2"].print(console)
+            narrow_positions_table(self.design).print(console)
         self.tables.get("ablation", self.tables["metrics"]).print(console)
         console.print()
         for note in self.notes:

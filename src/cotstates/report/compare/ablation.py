@@ -8,7 +8,7 @@ import pandas as pd
 from cotstates.report.compare.axes import GROUPS
 from cotstates.report.compare.design import Condition, Design, Spread
 from cotstates.report.compare.matching import ari
-from cotstates.report.compare.metrics import SPREAD
+from cotstates.report.compare.metrics import CONTROLS, SPREAD
 from cotstates.report.compare.notes import stand_in_notes
 from cotstates.report.compare.table import Table
 from cotstates.report.formats import MISSING, number
@@ -41,7 +41,9 @@ def ablation_table(design: Design, metrics: Sequence[str]) -> Table | None:
     seeded = any(len(condition.runs) > 1 for condition in design.conditions)
     return Table(
         title="Ablation",
-        caption=" ".join([_CAPTION, *[SPREAD] * seeded, *stand_in_notes(design.runs)]),
+        caption=" ".join([_CAPTION, *[SPREAD] * seeded]),
+        caveats=list(stand_in_notes(design.runs)),
+        controls=CONTROLS.values(),
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
         n_keys=len(design.axes) + 1,

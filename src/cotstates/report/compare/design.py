@@ -17,6 +17,7 @@ from cotstates.report.compare.axes import (
 from cotstates.report.compare.runs import ComparedRun
 from cotstates.report.formats import MISSING, number, p_value
 
+_NAMES = ("variant", "dataset", "dataset.path", "model", "model.name", "embedding", "clustering")
 STEPS = "steps"
 """The axis of runs whose settings agree but whose steps do not, as when a file has changed."""
 
@@ -96,18 +97,21 @@ class Design:
     def describe(self, values: dict[str, str]) -> str:
         """Names speak for themselves; any other value follows its key."""
         return ", ".join(
-            value
-            if "." not in self.heading(axis) and axis in _NAMES
-            else f"{self.heading(axis)}={value}"
+            value if axis in _NAMES else f"{self.heading(axis)}={value}"
             for axis, value in values.items()
             if value != MISSING
         )
 
+    def source_name(self, run: ComparedRun) -> str:
+        """The model or the data set, where one of them tells all the sources apart; else both."""
+        sources = {each.source for each in self.runs}
+        for part in (1, 0):
+            if len({source[part] for source in sources}) == len(sources) > 1:
+                return run.source[part]
+        return ", ".join(run.source)
+
     def label(self, run: ComparedRun) -> str:
         return self.describe(self.values_of(run)) or run.name
-
-
-_NAMES = ("variant", "dataset", "dataset.path", "model", "model.name", "embedding", "clustering")
 
 
 def find_design(runs: Sequence[ComparedRun], by: Sequence[str]) -> Design:

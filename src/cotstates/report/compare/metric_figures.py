@@ -11,7 +11,7 @@ from cotstates.report.compare.axes import as_number, in_order
 from cotstates.report.compare.design import Condition, Design, Spread
 from cotstates.report.compare.grid import grid, grid_note, pages, panel_title
 from cotstates.report.compare.metrics import CONTROLS, SPREAD
-from cotstates.report.compare.notes import cautions
+from cotstates.report.compare.notes import cautions, stand_in_notes
 from cotstates.report.figures import matrix
 from cotstates.report.figures.canvas import TEXT, Size, style_axes, write
 from cotstates.report.palette import MUTED, state_colour
@@ -36,7 +36,8 @@ def _figures(design: Design, metrics: list[str]) -> Iterator[tuple[str, Axes]]:
     limits = _limits(design, metrics)
     panels = [(metric, *facet) for facet in _facets(design).items() for metric in metrics]
     seeded = any(len(condition.runs) > 1 for condition in design.conditions)
-    note = " ".join([SPREAD if seeded else "One seed each.", *cautions(design.runs, metrics[0])])
+    caveats = [*cautions(design.runs, metrics[0]), *stand_in_notes(design.runs)]
+    note = " ".join([SPREAD if seeded else "One seed each.", *caveats])
     for file, page in pages("metric_" + re.sub(r"\W", "_", metrics[0]), panels):
         frame, axes = grid(len(page), 2 if len(metrics) > 1 else 3, *_layout(ticks))
         for (metric, facet, conditions), ax in zip(page, axes, strict=True):

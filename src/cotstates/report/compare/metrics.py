@@ -66,7 +66,9 @@ def metrics_table(design: Design, metrics: Sequence[str]) -> Table:
     caption = SPREAD if seeded else "One seed a row, so there is no spread."
     return Table(
         title="Metrics",
-        caption=" ".join([caption, *stand_in_notes(design.runs)]),
+        caption=caption,
+        caveats=list(stand_in_notes(design.runs)),
+        controls=CONTROLS.values(),
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
         n_keys=max(len(design.axes), 1),

@@ -1,6 +1,7 @@
 """Each run's own figures, side by side."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import cycle
 
@@ -24,27 +25,35 @@ _OWN_STATES = "Each run has its own states: equal colours do not make equal stat
 
 
 def figures(design: Design) -> Figures:
-    runs = [condition.runs[0] for condition in design.conditions]
-    by_dataset = sorted(runs, key=lambda run: run.source)
-    by_model = sorted(runs, key=lambda run: run.source[::-1])
+    runs = sorted((condition.runs[0] for condition in design.conditions), key=lambda r: r.source)
+    yield from _rollouts(design, runs)
+    # The other figures show only the states, which the simulation leaves as they are.
+    distinct: dict[str, ComparedRun] = {}
+    for run in runs:
+        distinct.setdefault(_label(design, run), run)
+    runs = list(distinct.values())
+    by_model = sorted(runs, key=lambda run: run.model)
     yield from _tsne(design, [run for run in by_model if "tsne" in run.analysis.tables])
-    yield from _sankey(design, by_dataset)
-    yield from _rollouts(design, by_dataset)
-    yield from _transitions(design, by_dataset)
+    yield from _sankey(design, runs)
+    yield from _transitions(design, runs)
 
 
-def _label(design: Design, run: ComparedRun, *, with_dataset: bool = True) -> str:
-    """What tells this run from the others."""
+def _settings(design: Design, run: ComparedRun, *, skip: tuple[str, ...] = ()) -> str:
     values = design.values_of(run)
-    swept = design.describe(
-        {axis: values[axis] for axis in other_axes(design) if axis in design.axes}
-    )
-    names = {
-        run.dataset: with_dataset and len({each.dataset for each in design.runs}) > 1,
-        run.model: len({each.model for each in design.runs}) > 1,
-    }
-    parts = [*(name for name, differs in names.items() if differs), swept]
-    return ", ".join(filter(None, parts)) or ", ".join(run.source)
+    axes = (axis for axis in other_axes(design) if axis in design.axes)
+    return design.describe({axis: values[axis] for axis in axes if not axis.startswith(skip)})
+
+
+def _label(design: Design, run: ComparedRun) -> str:
+    """What tells this run's states from the others'."""
+    settings = _settings(design, run, skip=("simulation",))
+    if settings and len({each.source for each in design.runs}) == 1:
+        return settings
+    return _joined(design.source_name(run), settings)
+
+
+def _joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
 
 
 def _columns(design: Design, values: Sequence[str], usual: int) -> int:
@@ -61,7 +70,7 @@ def _note(frame: Axes, runs: Sequence[ComparedRun], text: str, below: float) -> 
 def _tsne(design: Design, runs: Sequence[ComparedRun]) -> Figures:
     for name, page in pages("tsne", runs):
         columns = _columns(design, [run.dataset for run in page], 4)
-        frame, axes = grid(len(page), columns, (2.4, 2.3), (0.25, 0.75))
+        frame, axes = grid(len(page), columns, (2.4, 2.3), (0.25, 0.85))
         for run, ax in zip(page, axes, strict=True):
             tsne.plot(run.analysis, ax)
             panel_title(ax, _label(design, run))
@@ -80,16 +89,26 @@ def _sankey(design: Design, runs: Sequence[ComparedRun]) -> Figures:
         yield name, frame
 
 
+def _panel_and_line(design: Design, run: ComparedRun) -> tuple[str, str]:
+    """Models share a panel, as in the paper's Figure 5."""
+    settings = _settings(design, run)
+    sources = {each.source for each in design.runs}
+    if len(sources) == 1:
+        return design.source_name(run), settings or "Rollouts"
+    if len({dataset for dataset, _ in sources}) < len(sources):
+        return run.dataset, _joined(run.model, settings)
+    return settings or "Real position along the rollouts", design.source_name(run)
+
+
 def _rollouts(design: Design, runs: Sequence[ComparedRun]) -> Figures:
-    """A panel for each data set and a line for each run; one panel if that leaves lone lines."""
-    datasets = list(dict.fromkeys(run.dataset for run in runs))
-    apart = 1 < len(datasets) < len(runs)
-    groups = {name: [run for run in runs if run.dataset == name] for name in datasets}
-    titled = list(groups.items()) if apart else [("Real position along the rollouts", list(runs))]
-    labels = {run: one_line(_label(design, run, with_dataset=not apart), 70) for run in runs}
+    groups, labels = defaultdict(list), {}
+    for run in runs:
+        heading, label = _panel_and_line(design, run)
+        groups[heading].append(run)
+        labels[run] = label
     markers = dict(zip(dict.fromkeys(labels.values()), cycle("os^Dv<>"), strict=False))
     colours = {label: state_colour(index) for index, label in enumerate(markers)}
-    for name, page in pages("rollouts", titled):
+    for name, page in pages("rollouts", list(groups.items())):
         frame, axes = grid(len(page), 3, (3.0, 2.3), (0.7, 0.85))
         lines = {}
         for (heading, group), ax in zip(page, axes, strict=True):
@@ -103,7 +122,7 @@ def _rollouts(design: Design, runs: Sequence[ComparedRun]) -> Figures:
                     markevery=math.ceil(len(table) / 20),
                     markersize=3.5,
                     linewidth=1,
-                    label=label,
+                    label=one_line(label, 70),
                 )
             rollouts.label_axes(ax)
             panel_title(ax, heading)
@@ -114,7 +133,7 @@ def _rollouts(design: Design, runs: Sequence[ComparedRun]) -> Figures:
 
 def _transitions(design: Design, runs: Sequence[ComparedRun]) -> Figures:
     references = {run: group[0] for group in same_steps(runs) for run in group}
-    side = matrix.side_inches(max(run.k for run in runs))
+    side = 0.85 * matrix.side_inches(max(run.k for run in runs))
     for name, page in pages("transitions", runs):
         columns = _columns(design, [run.model for run in page], 4)
         frame, axes = grid(len(page), columns, (side, side), (1.25, 1.05))

@@ -1,6 +1,7 @@
 """The paper's Table 2, one row a run."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
@@ -33,7 +34,7 @@ def other_axes(design: Design) -> list[str]:
 
 
 def positions_table(design: Design) -> Table:
-    runs = sorted(design.runs, key=lambda run: run.source)
+    runs = _by_source(design)
     axes = other_axes(design)
     k = max(run.k for run in runs)
     values, shown = [], []
@@ -51,11 +52,34 @@ def positions_table(design: Design) -> Table:
     notes = [note for note, due in footnotes.items() if due]
     return Table(
         title="Real and simulated positions",
-        caption=" ".join([_CAPTION, *notes, *stand_in_notes(runs)]),
+        caption=" ".join([_CAPTION, *notes]),
+        caveats=list(stand_in_notes(runs)),
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
         n_keys=2 + len(axes),
     )
+
+
+def narrow_positions_table(design: Design) -> Table:
+    """The same for a terminal, with a run's simulated positions under its real ones."""
+    k = max(run.k for run in design.runs)
+    rows = []
+    for run in _by_source(design):
+        cells = _shown(run, k)
+        swept = {axis: design.values_of(run)[axis] for axis in other_axes(design)}
+        real, simulated = (
+            {"": kind, **{str(state): cells[f"{kind} {state}"] for state in range(k)}}
+            for kind in ("Real", "Sim.")
+        )
+        statistics = {name: cells[name] for name in ("Rho", "Control")} | {"p": cells["p of rho"]}
+        rows.append({"Run": design.source_name(run)} | real | statistics)
+        rows.append({"Run": design.describe(swept)} | simulated)
+    shown = pd.DataFrame(rows).fillna("")
+    return replace(positions_table(design), shown=shown, n_keys=2, controls=("Control", "p"))
+
+
+def _by_source(design: Design) -> list[ComparedRun]:
+    return sorted(design.runs, key=lambda run: run.source)
 
 
 def _values(run: ComparedRun, k: int) -> dict[str, object]:
@@ -73,9 +97,8 @@ def _shown(run: ComparedRun, k: int) -> dict[str, str]:
     cells = {f"{kind} {state}": "" for kind in ("Real", "Sim.") for state in range(k)}
     for row in run.analysis.states.to_dict("records"):
         cells[f"Real {row['state']}"] = number(row["real_position"])
-        cells[f"Sim. {row['state']}"] = number(row["simulated_position"]) + "‡" * (
-            not row["ranked"]
-        )
+        mark = "" if row["ranked"] else "‡"
+        cells[f"Sim. {row['state']}"] = number(row["simulated_position"]) + mark
     return cells | {
         "Rho": number(run.metrics.get("spearman_rho")),
         "Control": number(run.metrics.get("control_spearman_rho")),

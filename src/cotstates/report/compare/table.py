@@ -1,5 +1,6 @@
 """One table, as CSV, Markdown, LaTeX and terminal text."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from string import Template
 
@@ -11,6 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 from cotstates.report.text import latex_text, markdown_text, one_line
+
+GAP = 2  # spaces between columns in a terminal
 
 _LATEX = Template(r"""\begin{table*}
 % Best with booktabs and graphicx; these stand in for them otherwise.
@@ -40,13 +43,17 @@ class Table:
     """Text for people."""
     n_keys: int
     """The leading columns that say what a row is."""
+    caveats: Sequence[str] = ()
+    """Added to the caption in files, which travel without the comparison's notes."""
+    controls: Collection[str] = ()
+    """Columns that stay beside the one before."""
 
     def markdown(self) -> str:
         header, *body = (
             "| " + " | ".join(map(markdown_text, row)) + " |\n" for row in self._rows()
         )
         rule = "|" + ":--|" * self.n_keys + "--:|" * self._n_numbers + "\n"
-        return f"{header}{rule}{''.join(body)}\n{markdown_text(self.caption)}\n"
+        return f"{header}{rule}{''.join(body)}\n{markdown_text(self._full_caption)}\n"
 
     def latex(self) -> str:
         header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in self._rows())
@@ -54,7 +61,7 @@ class Table:
             alignment="l" * self.n_keys + "r" * self._n_numbers,
             header=header,
             body="\n".join(body),
-            caption=latex_text(f"{self.title}. {self.caption}"),
+            caption=latex_text(f"{self.title}. {self._full_caption}"),
         )
 
     def print(self, console: Console) -> None:
@@ -78,21 +85,33 @@ class Table:
 
     def _parts(self, rows: list[list[str]], width: int) -> list[list[int]]:
         widths = [
-            2 + max(cell_len(line) for cell in column for line in cell.split("\n"))
+            GAP + max(cell_len(line) for cell in column for line in cell.split("\n"))
             for column in zip(*rows, strict=True)
         ]
         keys = list(range(self.n_keys))
-        room = max(width - sum(widths[: self.n_keys]), width * 0.4)
+        room = max(width + GAP - sum(widths[: self.n_keys]), width * 0.4)
         parts: list[list[int]] = [[]]
-        for column in range(self.n_keys, len(widths)):
-            if parts[-1] and sum(widths[each] for each in [*parts[-1], column]) > room:
+        for block in self._blocks():
+            if parts[-1] and sum(widths[column] for column in parts[-1] + block) > room:
                 parts.append([])
-            parts[-1].append(column)
+            parts[-1] += block
         return [keys + part for part in parts]
+
+    def _blocks(self) -> list[list[int]]:
+        blocks: list[list[int]] = []
+        for column, name in list(enumerate(self.shown.columns))[self.n_keys :]:
+            if not (blocks and name in self.controls):
+                blocks.append([])
+            blocks[-1].append(column)
+        return blocks
 
     def _rows(self) -> list[list[str]]:
         rows = [list(self.shown.columns), *self.shown.to_numpy().tolist()]
         return [[one_line(cell) for cell in row] for row in rows]
+
+    @property
+    def _full_caption(self) -> str:
+        return " ".join([self.caption, *self.caveats])
 
     @property
     def _n_numbers(self) -> int:

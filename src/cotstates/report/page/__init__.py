@@ -1,16 +1,15 @@
 """report.html: one file that explains a run and lets you read its traces."""
 
-from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from cotstates.analysis import Analysis
 from cotstates.report.contrasts import contrasts_of
-from cotstates.report.figures import FIGURES, render_figures
+from cotstates.report.figures import render_figures
 from cotstates.report.naming import state_titles
 from cotstates.report.page import sections
 from cotstates.report.page.budget import script_json
 from cotstates.report.page.graph import chain_graph
+from cotstates.report.page.images import inline_images
 from cotstates.report.page.pairs import sample_pairs
 from cotstates.report.page.templates import render
 from cotstates.report.page.traces import sample_traces
@@ -24,14 +23,9 @@ PAIR_BYTES = 700_000
 _DATA_SLOT = "<!--data-->"  # users' text cannot hold this once it is escaped
 
 
-@dataclass(frozen=True)
-class Images:
-    sources: dict[str, str]
-    too_large: list[str]
-
-
 def render_page(analysis: Analysis, figures: Mapping[str, bytes] | None = None) -> str:
     """The report. `figures` is from `render_figures`: None draws them, empty leaves them out."""
+    files = render_figures(analysis) if figures is None else figures
     sequences = TraceStates.of(analysis)
     seed = int(analysis.settings.get("seed", 0))
     least_typical = sections.least_typical_traces(analysis, sequences)
@@ -40,11 +34,10 @@ def render_page(analysis: Analysis, figures: Mapping[str, bytes] | None = None) 
         **_overview(analysis),
         setup=sections.setup(analysis),
         settings=sections.flatten(analysis.settings),
-        images=_images(render_figures(analysis) if figures is None else figures),
+        images=inline_images(files, IMAGE_BYTES),
         graph=chain_graph(analysis),
         matrix=sections.matrix(analysis),
-        paths=sequences.paths().most_common(8),
-        n_traces=len(sequences.traces),
+        paths=sections.commonest_paths(sequences),
         predictors=sections.rows(analysis.tables.get("predictors")),
         gains=gains_of(analysis),
         contrasts=contrasts_of(analysis),
@@ -79,17 +72,3 @@ def _overview(analysis: Analysis) -> dict[str, object]:
         "titles": state_titles(analysis),
         "readings": readings_of(analysis),
     }
-
-
-def _images(files: Mapping[str, bytes]) -> Images:
-    images = Images({}, [])
-    room = IMAGE_BYTES
-    for name in FIGURES:
-        if png := files.get(f"{name}.png"):
-            source = "data:image/png;base64," + b64encode(png).decode()
-            if len(source) > room:
-                images.too_large.append(name)
-                continue
-            images.sources[name] = source
-            room -= len(source)
-    return images

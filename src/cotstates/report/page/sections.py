@@ -1,5 +1,6 @@
 """The rows of the page's tables."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from cotstates.report.trace_states import TraceStates
 Row = dict[Any, Any]
 
 LEAST_TYPICAL = 8
+OPENING = 4  # stops
 
 
 def rows(frame: pd.DataFrame | None) -> list[Row]:
@@ -61,6 +63,16 @@ def matrix(analysis: Analysis) -> list[list[Row]]:
         return []
     cells = rows(analysis.tables["transitions"])
     return [cells[start : start + k] for start in range(0, k * k, k)]
+
+
+def commonest_paths(sequences: TraceStates) -> Row:
+    """Long traces hardly ever share a whole path, so their openings are counted instead."""
+    paths = sequences.paths()
+    whole = max(paths.values()) >= max(2, 0.03 * paths.total())
+    if not whole:
+        paths = Counter(path[:OPENING] for path in paths.elements())
+    shown = [(path, n, n / paths.total()) for path, n in paths.most_common(8)]
+    return {"opening": None if whole else OPENING, "rows": shown}
 
 
 def least_typical_traces(analysis: Analysis, sequences: TraceStates) -> list[Row]:

@@ -52,15 +52,23 @@ function traceBody(trace) {
     step.classList.toggle("chosen", filters.state.value === String(state));
     return step;
   });
+  const list = filled(element("ol", "steps"), steps);
+  list.tabIndex = 0; // it scrolls when long
   const hidden = trace.length - trace.steps.length;
   return element(
     "div",
     "body",
     filled(element("p", "question"), highlighted(trace.question)),
-    filled(element("ol", "steps"), steps),
+    list,
     hidden && element("p", "note", `${count(hidden, "more step")} did not fit in this page.`),
     trace.answer && element("p", "answer", element("b", "", "Reference answer: "), trace.answer),
   );
+}
+
+function reveal(node, trace) {
+  node.append(traceBody(trace));
+  const found = node.querySelector(".step:has(mark)") ?? node.querySelector(".step.chosen");
+  if (found) found.parentNode.scrollTop = found.offsetTop;
 }
 
 function traceElement(trace) {
@@ -78,7 +86,7 @@ function traceElement(trace) {
   );
   const preview = element("span", "preview", trace.question.slice(0, 240));
   const node = element("details", "trace", element("summary", "", heading, preview, strip(trace)));
-  node.addEventListener("toggle", () => node.append(traceBody(trace)), { once: true });
+  node.addEventListener("toggle", () => reveal(node, trace), { once: true });
   return node;
 }
 
