@@ -24,7 +24,7 @@ class Group:
     def describe(self) -> str:
         return (
             f"{self.name}: {counted(self.n_traces, 'trace')}, mean {number(self.mean_steps, 1)} "
-            f"steps and {number(self.mean_tokens, 0)} tokens, "
+            f"steps, {number(self.mean_tokens, 0)} tokens, "
             f"{percent(self.cutoff_rate)} marked cut off"
         )
 

@@ -54,8 +54,9 @@ def gains_of(analysis: Analysis) -> list[Reading]:
 def _rho(analysis: Analysis) -> list[Reading]:
     metrics = analysis.metrics
     ranked = counted(analysis.states["ranked"].sum(), "state")
+    p = p_value(metrics.get("spearman_p"))
     meanings = {
-        "spearman_rho": f"order of {ranked}; in-sample p = {p_value(metrics.get('spearman_p'))}",
+        "spearman_rho": f"in-sample p = {p}; real against rollout order of {ranked}",
         "control_spearman_rho": "the same from token counts alone, with no model",
     }
     return [

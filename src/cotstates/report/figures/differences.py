@@ -30,16 +30,19 @@ def draw(analysis: Analysis, ax: Axes) -> None:
     ax.set_axis_off()
     for row, contrast in enumerate(shown):
         _draw_pair(ax, contrast, state_titles(analysis, 22), 1 - row * (1 + gap) * height, height)
+    smallest = _smallest_written(len(analysis.states))
     notes = [
         f"From row to column. Red: likelier in the first group. * Holm p < {ALPHA}.",
-        "Grey row: a group never left that state.",
+        f"Blank: under {smallest} and not significant. Grey row: never left by one group.",
         "The control's states are its own, not this run's.",
     ]
-    if len(analysis.states) > 10:
-        notes.append("Differences under 0.10 are written only where significant.")
     if len(contrasts) > len(shown):
         notes.append(f"{len(shown)} of {len(contrasts)} pairs, chosen by smallest p.")
     footnote(ax, "\n".join(notes), below=34)
+
+
+def _smallest_written(k: int) -> float:
+    return 0.005 if k <= 10 else 0.1
 
 
 def _draw_pair(ax: Axes, contrast: Contrast, titles: list[str], top: float, height: float) -> None:
@@ -59,7 +62,7 @@ def _draw_panel(
     ax: Axes, shown: Difference, name: str, limit: float, titles: list[str], badges: str | None
 ) -> None:
     k = len(shown.cells)
-    smallest = 0.005 if k <= 10 else 0.1
+    smallest = _smallest_written(k)
 
     def text(row: int, column: int) -> str:
         value = shown.cells[row, column]

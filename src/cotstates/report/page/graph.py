@@ -12,7 +12,6 @@ from cotstates.analysis import Analysis
 
 MOST_STATES = 40
 WIDTH = 900
-LOOP_HEIGHT = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +49,8 @@ def chain_graph(analysis: Analysis) -> Graph | None:
     transitions, few = analysis.transitions, analysis.states["few_counts"].tolist()
     edges = []
     for source, target in np.argwhere((transitions >= threshold) & (analysis.counts > 0)).tolist():
-        path, x, y = _loop(xs[source], radius) if source == target else _arc(xs[source], xs[target])
+        rise = _rise(abs(target - source), k) * (1 if target < source else -1)
+        path = _loop(xs[source], rise) if source == target else _arc(xs[source], xs[target], rise)
         edges.append(
             Edge(
                 source=source,
@@ -58,8 +58,8 @@ def chain_graph(analysis: Analysis) -> Graph | None:
                 probability=transitions[source, target],
                 few_counts=few[source],
                 path=path,
-                x=x,
-                y=y,
+                x=(xs[source] + xs[target]) / 2,
+                y=rise,
             )
         )
     heights = [-radius, radius, *(edge.y for edge in edges)]
@@ -74,12 +74,16 @@ def chain_graph(analysis: Analysis) -> Graph | None:
     )
 
 
-def _arc(start: float, end: float) -> tuple[str, float, float]:
-    x, y = (start + end) / 2, float(np.sign(start - end)) * (8 + 0.19 * abs(end - start))
-    return f"M{start:.0f} 0Q{x:.0f} {2 * y:.0f} {end:.0f} 0", x, y
+def _rise(hops: int, k: int) -> float:
+    """How far from the row an arc gets. Longer arcs clear the loops and labels that they pass."""
+    loop, neighbour, further = (42, 22, 84) if k <= 10 else (32, 16, 50)
+    return {0: loop, 1: neighbour}.get(hops, further + (hops - 2) * min(28, 190 / k))
 
 
-def _loop(x: float, radius: float) -> tuple[str, float, float]:
-    y = -radius - LOOP_HEIGHT
-    pull, spread = y * 4 / 3, 2.2 * radius
-    return f"M{x:.0f} 0C{x - spread:.0f} {pull:.0f} {x + spread:.0f} {pull:.0f} {x:.0f} 0", x, y
+def _arc(start: float, end: float, rise: float) -> str:
+    return f"M{start:.0f} 0Q{(start + end) / 2:.0f} {2 * rise:.0f} {end:.0f} 0"
+
+
+def _loop(x: float, rise: float) -> str:
+    pull = rise * 4 / 3
+    return f"M{x:.0f} 0C{x + pull:.0f} {pull:.0f} {x - pull:.0f} {pull:.0f} {x:.0f} 0"
