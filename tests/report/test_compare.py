@@ -152,6 +152,13 @@ def test_an_ablation_is_measured_from_the_paper_with_all_else_equal():
     assert "silhouette cannot rank embeddings" in notes(runs)
 
 
+def test_an_embedding_swapped_by_its_target_alone_is_seen():
+    per_step = with_settings(made_up(), embedding={"kind": "spectral_step"})
+    assert compare_runs([run({}), run({}, per_step)]).design.axes == ["embedding.kind"]
+    rows = table([run({"variant": "paper"}), run({"variant": "per_step"}, per_step)], "ablation")
+    assert rows["changes"][1] == "embedding.kind=spectral_step"
+
+
 def test_a_metric_missing_from_a_seed_is_counted_out():
     runs = [run({"seed": seed}, role_accuracy=0.5) for seed in (0, 1)] + [run({"seed": 2})]
     assert "0.50 ± 0.00 (n=2)" in compare_runs(runs).tables["metrics"].markdown()

@@ -43,6 +43,7 @@ def ablation_table(design: Design, metrics: Sequence[str]) -> Table | None:
         title="Ablation",
         caption=" ".join([_CAPTION, *[SPREAD] * seeded]),
         caveats=list(stand_in_notes(design.runs)),
+        files_only=["changes"],
         controls=CONTROLS.values(),
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
@@ -67,7 +68,7 @@ def _agreement(condition: Condition, baseline: Condition | None) -> Spread:
 
 def _changes(condition: Condition, baseline: Condition) -> str:
     """The overrides that make the variant; a group choice stands for its own keys."""
-    params, paper = condition.runs[0].params, baseline.runs[0].params
+    params, paper = condition.runs[0].config, baseline.runs[0].config
     changed = [key for key in params if params[key] != paper.get(key)]
     chosen = tuple(f"{key}." for key in changed if key in GROUPS)
     kept = (key for key in changed if key not in ("variant", "seed") and not key.startswith(chosen))

@@ -89,7 +89,7 @@ class Design:
         ):
             return "reader" + axis.removeprefix("model")
         group, _, leaf = axis.rpartition(".")
-        if leaf in ("name", "path"):
+        if leaf in ("name", "path", "kind"):
             return axis if group in self.axes else group
         clashes = sum(other.rpartition(".")[2] == leaf for other in ["seed", *self.axes]) > 1
         return axis if clashes else leaf
@@ -115,7 +115,7 @@ class Design:
 
 
 def find_design(runs: Sequence[ComparedRun], by: Sequence[str]) -> Design:
-    params = [run.params for run in runs]
+    params = [run.config for run in runs]
     asked = list(dict.fromkeys(resolve_key(name, params) for name in by))
     require(len(asked) <= 2, f"Metrics are plotted over one or two parameters, not {len(asked)}.")
     columns = {axis: _values(runs, axis) for axis in dict.fromkeys([*swept_keys(params), *asked])}
@@ -141,7 +141,7 @@ def find_design(runs: Sequence[ComparedRun], by: Sequence[str]) -> Design:
 
 
 def _values(runs: Sequence[ComparedRun], axis: str) -> list[str]:
-    values = [run.params.get(axis, MISSING) for run in runs]
+    values = [run.config.get(axis, MISSING) for run in runs]
     labels = [run.dataset for run in runs]
     if axis == "dataset.path" and determines(labels, values) and determines(values, labels):
         return labels

@@ -19,7 +19,7 @@ from cotstates.report.formats import number, percent
 def same_steps(runs: Sequence[ComparedRun]) -> list[list[ComparedRun]]:
     """The runs grouped by their steps. A group's first run is its reference."""
     groups = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.params.get("variant") != "paper"):
+    for run in sorted(runs, key=lambda run: run.config.get("variant") != "paper"):
         groups[run.steps_digest].append(run)
     return list(groups.values())
 

@@ -78,12 +78,12 @@ def metrics_table(design: Design, metrics: Sequence[str]) -> Table:
 def runs_table(design: Design) -> pd.DataFrame:
     """One row a run: every parameter that differs, and every metric."""
     runs = design.runs
-    keys = differing_keys([run.params for run in runs])
+    keys = differing_keys([run.config for run in runs])
     return pd.DataFrame(
         {
             "run_id": run.run_id,
             "name": run.name,
-            **{key: run.params.get(key) for key in keys},
+            **{key: run.config.get(key) for key in keys},
             **{name: value for name, value in run.metrics.items() if name not in keys},
             "verdict": run.analysis.verdict,
             "warnings": " ".join(run.analysis.warnings),

@@ -39,7 +39,7 @@ def stand_in_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
 
 def cautions(runs: Sequence[ComparedRun], metric: str) -> Iterator[str]:
     """Why the metric cannot rank what differs between these runs."""
-    groups = {key.partition(".")[0] for key in differing_keys([run.params for run in runs])}
+    groups = {key.partition(".")[0] for key in differing_keys([run.config for run in runs])}
     if metric in ("silhouette", "top_component_share") and groups & {"embedding", "model"}:
         yield f"{metric} cannot rank embeddings, k_eig or readers: each makes its own space."
     if metric in ("spearman_rho", "spearman_p") and len({run.k for run in runs}) > 1:

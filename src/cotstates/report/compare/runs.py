@@ -20,6 +20,13 @@ class ComparedRun:
     metrics: Mapping[str, float]
     analysis: Analysis
 
+    @cached_property
+    def config(self) -> dict[str, str]:
+        """The params, and the kinds that ran: overriding a `_target_` changes no param."""
+        settings = self.analysis.settings
+        kinds = {part: settings.get(part, {}).get("kind") for part in ("embedding", "clustering")}
+        return {f"{part}.kind": kind for part, kind in kinds.items() if kind} | dict(self.params)
+
     @property
     def dataset(self) -> str:
         return dataset_of(self.analysis)

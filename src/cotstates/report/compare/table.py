@@ -45,6 +45,8 @@ class Table:
     """The leading columns that say what a row is."""
     caveats: Sequence[str] = ()
     """Added to the caption in files, which travel without the comparison's notes."""
+    files_only: Collection[str] = ()
+    """Key columns too wordy for a terminal."""
     controls: Collection[str] = ()
     """Columns that stay beside the one before."""
 
@@ -88,8 +90,8 @@ class Table:
             GAP + max(cell_len(line) for cell in column for line in cell.split("\n"))
             for column in zip(*rows, strict=True)
         ]
-        keys = list(range(self.n_keys))
-        room = max(width + GAP - sum(widths[: self.n_keys]), width * 0.4)
+        keys = [key for key in range(self.n_keys) if self.shown.columns[key] not in self.files_only]
+        room = max(width + GAP - sum(widths[key] for key in keys), width * 0.4)
         parts: list[list[int]] = [[]]
         for block in self._blocks():
             if parts[-1] and sum(widths[column] for column in parts[-1] + block) > room:

@@ -36,6 +36,8 @@ def draw(analysis: Analysis, ax: Axes) -> None:
         f"Blank: under {smallest} and not significant. Grey row: never left by one group.",
         "The control's states are its own, not this run's.",
     ]
+    if len(analysis.states) > matrix.MOST_WRITTEN:
+        notes.append("With so many states no value or * is written; see the differences table.")
     if len(contrasts) > len(shown):
         notes.append(f"{len(shown)} of {len(contrasts)} pairs, chosen by smallest p.")
     footnote(ax, "\n".join(notes), below=34)

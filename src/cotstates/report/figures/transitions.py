@@ -22,7 +22,9 @@ def size(analysis: Analysis) -> Size:
 def draw(analysis: Analysis, ax: Axes) -> None:
     plot(analysis, ax, range(len(analysis.states)), state_titles(analysis))
     title(ax, "Transition probabilities", above=22)
-    notes = ["From the row's state to the column's. Blank: never seen."]
+    written = len(analysis.states) <= matrix.MOST_WRITTEN
+    key = "Blank: never seen." if written else "Darker is likelier."
+    notes = [f"From the row's state to the column's. {key}"]
     if analysis.states["few_counts"].any():
         notes.append(FEW_COUNTS)
     if not analysis.counts.sum(axis=1).all():
