@@ -56,7 +56,7 @@ def _rho(analysis: Analysis) -> list[Reading]:
     ranked = counted(analysis.states["ranked"].sum(), "state")
     p = p_value(metrics.get("spearman_p"))
     meanings = {
-        "spearman_rho": f"in-sample p = {p}; real against rollout order of {ranked}",
+        "spearman_rho": f"in-sample p = {p}; rollout order of {ranked}",
         "control_spearman_rho": "the same from token counts alone, with no model",
     }
     return [
