@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 from cotstates.report.page import MOST_BYTES, notebook_html, render_page
+from cotstates.report.page.graph import chain_graph
 from cotstates.report.page.images import inline_images
-from tests.report.analyses import made_up
+from tests.report.analyses import made_up, with_table
 
 
 def data_of(page):
@@ -84,6 +85,20 @@ def test_images_are_made_smaller_and_only_then_left_out():
 def test_long_traces_show_their_openings_as_they_share_no_whole_path():
     assert "Commonest paths</h3>" in render_page(made_up(), {})
     assert "Commonest paths: first 4 stops" in render_page(made_up(n_traces=15, longest=3000), {})
+
+
+def test_the_graph_keeps_a_rare_move_that_is_the_only_way_into_a_state():
+    counts = np.array([[50, 49, 1, 0], [0, 50, 50, 0], [0, 0, 99, 1], [0, 0, 0, 100]]).ravel()
+    table = made_up().tables["transitions"].assign(count=counts, probability=counts / 100)
+    edges = chain_graph(with_table(made_up(), transitions=table)).edges
+    moves = {(edge.source, edge.target) for edge in edges if edge.source != edge.target}
+    assert moves == {(0, 1), (1, 2), (2, 3)}
+
+
+def test_cards_count_the_traces_that_visit_each_state():
+    analysis = made_up()
+    shown = re.findall(r"<dt>traces</dt><dd>(\d+)", render_page(analysis, {}))
+    assert list(map(int, shown)) == analysis.steps.groupby("state")["trace_id"].nunique().tolist()
 
 
 def test_the_page_says_why_a_metric_is_left_out():

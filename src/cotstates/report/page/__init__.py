@@ -35,6 +35,7 @@ def render_page(analysis: Analysis, figures: Mapping[str, bytes] | None = None) 
         setup=sections.setup(analysis),
         settings=sections.flatten(analysis.settings),
         images=inline_images(files, IMAGE_BYTES),
+        traces_per_state=sections.traces_per_state(sequences, len(analysis.states)),
         graph=chain_graph(analysis),
         matrix=sections.matrix(analysis),
         paths=sections.commonest_paths(sequences),

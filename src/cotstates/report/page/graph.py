@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cotstates.analysis import Analysis
+from cotstates.arrays import Bools
 
 MOST_STATES = 40
 WIDTH = 900
@@ -35,7 +36,6 @@ class Graph:
     xs: list[float]
     edges: list[Edge]
     threshold: float
-    """Less likely transitions are not drawn."""
 
 
 def chain_graph(analysis: Analysis) -> Graph | None:
@@ -48,7 +48,7 @@ def chain_graph(analysis: Analysis) -> Graph | None:
     threshold = 0.05 if k <= 6 else 0.1
     transitions, few = analysis.transitions, analysis.states["few_counts"].tolist()
     edges = []
-    for source, target in np.argwhere((transitions >= threshold) & (analysis.counts > 0)).tolist():
+    for source, target in np.argwhere(_drawn(analysis, threshold)).tolist():
         rise = _rise(abs(target - source), k) * (1 if target < source else -1)
         path = _loop(xs[source], rise) if source == target else _arc(xs[source], xs[target], rise)
         edges.append(
@@ -72,6 +72,15 @@ def chain_graph(analysis: Analysis) -> Graph | None:
         edges=edges,
         threshold=threshold,
     )
+
+
+def _drawn(analysis: Analysis, threshold: float) -> Bools:
+    """The likely moves, and each state's commonest way in and out, so that none looks cut off."""
+    moves = analysis.counts * (1 - np.eye(len(analysis.counts)))
+    commonest = (moves == moves.max(axis=0)) | (moves == moves.max(axis=1, keepdims=True))
+    likely = (analysis.transitions >= threshold) & (analysis.counts > 0)
+    drawn: Bools = likely | (commonest & (moves > 0))
+    return drawn
 
 
 def _rise(hops: int, k: int) -> float:

@@ -57,6 +57,13 @@ def state_keys(analysis: Analysis) -> list[Row]:
     ]
 
 
+def traces_per_state(sequences: TraceStates, k: int) -> list[int]:
+    """A state with many steps may still come from a handful of long traces."""
+    visits = np.zeros((len(sequences.lengths), k), dtype=bool)
+    visits[np.repeat(np.arange(len(visits)), sequences.lengths), sequences.states] = True
+    return [int(n) for n in visits.sum(axis=0)]
+
+
 def matrix(analysis: Analysis) -> list[list[Row]]:
     k = len(analysis.states)
     if k > MOST_STATES:
@@ -82,11 +89,12 @@ def least_typical_traces(analysis: Analysis, sequences: TraceStates) -> list[Row
 
 
 def least_typical_transitions(analysis: Analysis) -> list[Row]:
-    """The kinds of transition with the highest mean held-out surprise."""
+    """The kinds of transition with the highest mean held-out surprise, if above the average."""
     steps = analysis.steps
     states = steps["state"].to_numpy()
     moves = pd.DataFrame(
         {"source": np.roll(states, 1), "target": states, "bits": steps["surprise"].astype(float)}
     ).dropna()
     kinds = moves.groupby(["source", "target"], as_index=False)["bits"].agg(["mean", "size"])
+    kinds = kinds[kinds["mean"] >= moves["bits"].mean()]
     return rows(kinds.nlargest(LEAST_TYPICAL, "mean"))
