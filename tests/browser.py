@@ -1,6 +1,7 @@
 """Headless Chromium for tests. Import the `browser` fixture into a conftest."""
 
 import shutil
+from functools import cache
 
 import pytest
 
@@ -15,12 +16,17 @@ FLAGS = [
 
 
 @pytest.fixture(scope="session")
-def browser():
+def browser(pytestconfig):
+    return _launch(pytestconfig)
+
+
+@cache  # each import makes a fixture of its own, and Playwright starts only once in a thread
+def _launch(config):
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
         pytest.skip("needs chromium on the PATH")
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=FLAGS)
-        yield chromium
-        chromium.close()
+    playwright = pytest.importorskip("playwright.sync_api").sync_playwright().start()
+    config.add_cleanup(playwright.stop)
+    chromium = playwright.chromium.launch(executable_path=path, args=FLAGS)
+    config.add_cleanup(chromium.close)
+    return chromium
