@@ -1,9 +1,12 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run in parallel
 
 
 @pytest.fixture(scope="session")
@@ -12,3 +15,66 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the public data in ../shared/data")
     return folder
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.save_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def trace_file(tmp_path_factory):
+    from tests import tiny
+
+    file = tmp_path_factory.mktemp("data") / "made_up.jsonl"
+    file.write_text("".join(json.dumps(row) + "\n" for row in tiny.text_traces()))
+    return file
+
+
+@pytest.fixture(scope="session")
+def tiny_settings(tiny_model, tmp_path_factory):
+    """Keywords for `analyse`, with a cache that the tests share."""
+    import cotstates
+
+    return {
+        "model": cotstates.Model(name=str(tiny_model), dtype="float32"),
+        "cache_dir": tmp_path_factory.mktemp("cache"),
+        "tsne": False,
+    }
+
+
+@pytest.fixture
+def project(tmp_path, tiny_model, trace_file):
+    from tests.project import Project
+
+    return Project(tmp_path, tiny_model, trace_file)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Records each trace that the model reads or writes in this process."""
+    from cotstates.llm import generate, read
+
+    seen = {"read": 0, "written": 0}
+
+    def counted(kind, function):
+        def wrapper(network, rows, *args, **kwargs):
+            seen[kind] += len(rows)
+            return function(network, rows, *args, **kwargs)
+
+        return wrapper
+
+    monkeypatch.setattr(read, "_read_batch", counted("read", read._read_batch))
+    monkeypatch.setattr(generate, "decode_batch", counted("written", generate.decode_batch))
+    return seen

@@ -55,7 +55,7 @@ class Analysis:
     # The modules behind these methods take an Analysis, so they are imported on use.
 
     def draw(self, figure: str, ax: "Axes | None" = None) -> "Axes":
-        """Draw `tsne`, `sankey`, `transitions`, `rollouts`, `predictors`, `roles` or `differences`."""
+        """Draw a figure, such as `sankey` or `transitions`; docs/report.md lists them."""
         from cotstates.report.figures import draw
 
         return draw(self, figure, ax)

@@ -53,7 +53,7 @@ class Method:
         return plain
 
 
-def short_name(part: Embedding | Clustering) -> str:
+def short_name(part: object) -> str:
     """A built-in part's name, or the import path of a user's own."""
     kind = type(part)
     names = {built_in: name for name, built_in in BUILT_IN.items()}

@@ -19,7 +19,7 @@ def eigvalsh(matrices: Tensor) -> Tensor:
             scaled.contiguous(), diagonal, off_squared, width, padded, num_warps=8
         )
         _bisect[(n,)](diagonal, off_squared, values, width, padded, num_warps=4)
-    return values[:, :width] * trace[:, None]
+    return torch.mul(values[:, :width], trace[:, None])
 
 
 @triton.jit  # type: ignore[untyped-decorator]

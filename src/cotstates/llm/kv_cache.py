@@ -15,7 +15,7 @@ class InPlaceLayer(DynamicLayer):
     """One layer's keys and values. An update may cover only the first rows of the batch."""
 
     def __init__(self, n_rows: int, prompt_length: int, capacity: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._n_rows, self._prompt_length, self._capacity = n_rows, prompt_length, capacity
         self._buffers: list[Tensor] = []  # keys and values, (n_rows, heads, capacity, head_dim)
         self._length = 0

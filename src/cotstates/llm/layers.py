@@ -12,7 +12,7 @@ from cotstates.errors import CotstatesError, require
 
 
 def layer_index(layer: Layer, config: Any) -> int:
-    """The index into `hidden_states`: 0 is the token embeddings, the last follows the final norm."""
+    """The index into `hidden_states`: 0 is the embeddings, the last follows the final norm."""
     depth: int = config.get_text_config().num_hidden_layers
     if layer == "last":
         return depth

@@ -67,9 +67,10 @@ def _options(model: Model) -> dict[str, Any]:
 def _pretrained(model: Model) -> Any:
     device_map = _placement(model)
     with explained(model.name), _no_progress_bar_once_downloaded():
-        network, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             **_source(model), **_options(model), device_map=device_map, output_loading_info=True
         )
+    network, report = loaded
     missing = sorted(report["missing_keys"])  # transformers would fill these at random
     require(not missing, f"{model.name} lacks {len(missing)} weights, such as {missing[:3]}")
     return network

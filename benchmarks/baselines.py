@@ -1,0 +1,71 @@
+"""The plain ways to do the product's work."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from cotstates.llm.tokens import TokenisedTrace
+
+
+@torch.inference_mode()
+def read_one(network: Any, trace: TokenisedTrace) -> torch.Tensor:
+    """The full model on one trace: its response's last-layer states."""
+    ids = torch.as_tensor(np.concatenate([trace.prompt, trace.response]), device=network.device)
+    output = network(ids[None].long(), output_hidden_states=True)
+    return output.hidden_states[-1][0, len(trace.prompt) :]
+
+
+@torch.inference_mode()
+def generate_and_read(
+    network: Any, prompts: Sequence[list[int]], max_new_tokens: int, stop_ids: list[int]
+) -> int:
+    """`generate` in batches of 32, then a full pass on each batch. Returns the useful tokens."""
+    useful = 0
+    for first in range(0, len(prompts), 32):
+        batch = prompts[first : first + 32]
+        width = max(map(len, batch))
+        ids = torch.tensor([[0] * (width - len(p)) + p for p in batch], device=network.device)
+        mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in batch]).to(ids)
+        output = network.generate(
+            ids,
+            attention_mask=mask,
+            max_new_tokens=max_new_tokens,
+            do_sample=False,
+            eos_token_id=stop_ids,
+            pad_token_id=stop_ids[0],
+        )
+        is_useful = ~torch.isin(output[:, width:], ids.new_tensor(stop_ids))
+        network(output, attention_mask=torch.cat([mask, is_useful], 1), output_hidden_states=True)
+        useful += int(is_useful.sum())
+    return useful
+
+
+def projection(d: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((d, 128)) / np.sqrt(128)
+
+
+def numpy_spectra(traces: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+    """float64, a step at a time."""
+    matrix, spectra = projection(traces[0][0].shape[1]), []
+    for steps in traces:
+        gram = np.zeros((128, 128))
+        for step in steps:
+            x = step @ matrix
+            gram += x.T @ x
+            spectra.append(np.linalg.eigvalsh(gram)[::-1])
+    return np.array(spectra)
+
+
+def torch_spectra(traces: Sequence[Sequence[torch.Tensor]]) -> torch.Tensor:
+    """float32 on the states' device, a step at a time."""
+    first = traces[0][0]
+    matrix, spectra = torch.tensor(projection(first.shape[1]), device=first.device).float(), []
+    for steps in traces:
+        gram = torch.zeros(128, 128, device=first.device)
+        for step in steps:
+            x = step.float() @ matrix
+            gram += x.T @ x
+            spectra.append(torch.linalg.eigvalsh(gram).flip(0))
+    return torch.stack(spectra).cpu()

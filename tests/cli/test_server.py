@@ -1,0 +1,92 @@
+"""`generation=server`, against a real server and against one that misbehaves on purpose."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import cotstates as cs
+from tests.project import serving
+
+KEY = "sk-xyzzy-plugh"
+
+
+@pytest.fixture
+def scripted():
+    """Answers with `server.reply(n)` -> (status, message), where n counts the requests."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            with lock:
+                server.requests.append((self.headers["Authorization"], body))
+                n = len(server.requests)
+            status, message = server.reply(n)
+            reason = "stop" if message.get("content") else "length"
+            payload = json.dumps({"choices": [{"message": message, "finish_reason": reason}]})
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("retry-after-ms", "1")
+            self.end_headers()
+            self.wfile.write(payload.encode())
+
+        def log_message(self, *args):
+            pass
+
+    lock = threading.Lock()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests = []
+        server.arguments = [
+            *("generation=server", f"generation.base_url=http://127.0.0.1:{server.server_port}/v1"),
+            *("dataset.limit=8", "clustering.k_clu=2", "figures=false", "tracking.mode=deferred"),
+        ]
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_requests_overlap_and_carry_the_key_and_reasoning_is_kept(project, scripted, monkeypatch):
+    together = threading.Barrier(4, timeout=60)
+
+    def reply(n):
+        together.wait()
+        return 200, {"reasoning_content": f"add {n}\n\nthen", "content": "So 4." if n % 2 else None}
+
+    scripted.reply = reply
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    project.call(*project.base, *scripted.arguments, "generation.concurrency=4", "generation.model=big")
+    assert {(key, body["model"]) for key, body in scripted.requests} == {(f"Bearer {KEY}", "big")}
+    run = cs.load_run(project.run_folders()[0])
+    responses = {trace.response: trace.truncated for trace in run.traces}
+    assert responses["<think>\nadd 1\n\nthen\n</think>\n\nSo 4."] is False
+    assert responses["<think>\nadd 2\n\nthen"] is True
+    assert (run.settings["writer"], run.settings["stand_in"]) == ("big", True)
+
+
+def test_errors_are_retried_and_a_failed_run_resumes(project, scripted, monkeypatch, capsys):
+    def reply(n):
+        status = {2: 503, 3: 429, 6: 401}.get(n, 200)
+        return status, {"content": f"add {n}\n\nthe boxes" if status == 200 else f"bad key {KEY}"}
+
+    scripted.reply = reply
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    arguments = [*project.base, *scripted.arguments, "generation.concurrency=1"]
+    with pytest.raises(SystemExit):
+        project.call(*arguments)
+    printed = capsys.readouterr().err
+    assert "401" in printed
+    assert KEY not in printed
+    assert len(project.cached_keys("traces")) == 3
+    project.call(*arguments)
+    assert len(scripted.requests) == 6 + 5
+
+
+def test_transformers_serve_writes_what_the_local_model_does(project):
+    command = ["transformers", "serve", str(project.model), "--dtype", "float32"]
+    common = [*project.on_questions, "tracking.mode=deferred"]
+    with serving(command, project.folder, HF_HUB_OFFLINE="1") as (address, _):
+        project.call(*common, "generation=server", f"generation.base_url={address}/v1")
+    project.call(*common)
+    served, local = map(cs.load_run, project.run_folders())
+    assert [t.response for t in served.traces] == [t.response for t in local.traces]

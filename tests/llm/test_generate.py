@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+
+from cotstates import CotstatesError
+from cotstates.llm import decode
+from cotstates.llm.generate import generate, sample
+from cotstates.llm.settings import Generation, Request
+from cotstates.llm.tokens import encode, render_prompt
+from tests import tiny
+
+REQUESTS = [Request(" ".join(tiny.WORDS[i : i + 1 + 5 * i % 17]), seed=i) for i in range(9)]
+STOPS = list(range(1, 14))  # many, so that rows end at different times
+
+
+def generate_all(network, settings, requests=REQUESTS, tokenizer=None, **options):
+    found = {}
+    for batch in generate(network, tokenizer or tiny.tokenizer(), requests, settings, **options):
+        found |= batch
+    return [found[index] for index in range(len(requests))]
+
+
+@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+def test_greedy_output_is_token_for_token_that_of_transformers(device, architecture, monkeypatch):
+    monkeypatch.setattr(decode, "forward_budget", lambda device: 1)  # read prompts in parts
+    network, tokenizer = tiny.make_network(architecture).to(device), tiny.tokenizer()
+    network.generation_config.eos_token_id = STOPS
+    found = generate_all(network, Generation(max_new_tokens=30), prefill="Step 1:")
+    opening = encode(tokenizer, "Step 1:")
+    for request, completion in zip(REQUESTS, found, strict=True):
+        prompt = encode(tokenizer, render_prompt(tokenizer, request.prompt)[0]) + opening
+        ids = torch.tensor([prompt], device=device)
+        output = network.generate(
+            ids, attention_mask=torch.ones_like(ids), max_new_tokens=30, do_sample=False
+        )
+        written = output[0, len(prompt) :].tolist()
+        assert completion.truncated == (written[-1] not in STOPS)
+        assert list(completion.token_ids) == opening + [t for t in written if t not in STOPS]
+        assert completion.text.startswith("Step 1:")
+    assert len({len(completion.token_ids) for completion in found}) > 2
+
+
+def test_the_checkpoints_sampling_settings_do_not_apply():
+    network = tiny.make_network()
+    before = generate_all(network, Generation(max_new_tokens=20))
+    network.generation_config.update(repetition_penalty=5.0, do_sample=True, top_k=2)
+    assert generate_all(network, Generation(max_new_tokens=20)) == before
+
+
+def test_a_sample_depends_on_its_seed_and_not_its_batch(device):
+    network = tiny.make_network().to(device)
+    settings = Generation(max_new_tokens=12, temperature=1.0, top_p=0.9)
+    assert generate_all(network, settings) == generate_all(network, settings, batch_tokens=1)
+    one, other = generate_all(network, settings, [Request("add", 0), Request("add", 1)])
+    assert one != other
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p", "expected"),
+    [(1, 1, [0.1, 0.6, 0.3]), (1, 0.8, [0, 2 / 3, 1 / 3]), (0.5, 1, np.array([1, 36, 9]) / 46)],
+)
+def test_sampling_follows_the_distribution(temperature, top_p, expected):
+    logits = torch.tensor([0.1, 0.6, 0.3]).log().expand(1000, 3)
+    tokens = sample(logits, torch.linspace(0, 1, 1000), temperature, top_p)
+    np.testing.assert_allclose(np.bincount(tokens, minlength=3) / 1000, expected, atol=0.002)
+
+
+def test_a_think_tag_from_the_template_opens_the_response():
+    thinking = tiny.make_tokenizer(tiny.TEMPLATE + "<think>\n\n")
+    found = generate_all(tiny.make_network(), Generation(max_new_tokens=3), tokenizer=thinking)
+    assert all(completion.text.startswith("<think>\n") for completion in found)
+
+
+def test_the_context_bounds_a_response_and_a_prompt():
+    network, tokenizer = tiny.make_network(max_position_embeddings=24), tiny.tokenizer()
+    (found,) = generate_all(network, Generation(), [Request("add", 0)])
+    prompt = encode(tokenizer, render_prompt(tokenizer, "add")[0])
+    assert (found.truncated, len(prompt) + len(found.token_ids)) == (True, 24)
+    with pytest.raises(CotstatesError, match="context of 24"):
+        generate_all(network, Generation(), [Request("add " * 30, 0)])
