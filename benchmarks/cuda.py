@@ -13,6 +13,7 @@ from benchmarks import baselines
 from benchmarks.blocks import as_blocks, product_spectra, worst_error
 from benchmarks.timing import hardware, timed
 from cotstates import Spectral
+from cotstates.llm.attention import without_cudnn
 from cotstates.llm.batches import in_batches
 from cotstates.llm.decode import decode_batch
 from cotstates.llm.kv_cache import tokens_that_fit
@@ -108,8 +109,9 @@ def main() -> None:
     with torch.device("cuda"):
         network = AutoModelForCausalLM.from_config(QWEN_7B, dtype=torch.bfloat16).eval()
     traces = random_traces(600)
-    reading_and_spectra(network, traces)
-    generation(network, [trace.prompt.tolist() for trace in traces[:256]])
+    with without_cudnn():  # the baselines get this too; it is several times faster for them
+        reading_and_spectra(network, traces)
+        generation(network, [trace.prompt.tolist() for trace in traces[:256]])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
 # Learn from the traces that have step_labels, and label the rest.
 _target_: cotstates.states.clustering.Probe
 k_clu: auto  # a number must equal the number of labels
-prior_variance: 10.0  # lower regularises more
+prior_variance: 3.0  # lower regularises more

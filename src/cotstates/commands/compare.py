@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
     store = Store(arguments.uri, must_exist=True)
     chosen = choose(store.analyses(), arguments.runs, arguments.experiment, arguments.sweep or [])
     with TemporaryDirectory() as scratch:
-        runs = [_fetch(store, logged, Path(scratch)) for logged in chosen]
+        runs = [_fetch(store, logged, Path(scratch)) for logged in reversed(chosen)]  # newest wins
     formats = ("png", "pdf") if arguments.pdf else ("png",)
     comparison = compare_runs(runs, metrics=arguments.metric, by=arguments.by, formats=formats)
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cotstates.errors import require
+from cotstates.llm.attention import without_cudnn
 from cotstates.llm.batches import forward_budget
 from cotstates.llm.kv_cache import make_cache
 
@@ -103,12 +104,13 @@ class _Batch:
         """(n_rows, n_columns) next ids -> (n_rows, vocabulary) logits after the last."""
         n_rows, start = len(ids), self._done
         self._done += ids.shape[1]
-        output = self._network(
-            input_ids=ids,
-            attention_mask=self._mask[:n_rows, : self._done],
-            position_ids=self._positions[:n_rows, start : self._done],
-            use_cache=True,
-            **self._options,
-        )
+        with without_cudnn():
+            output = self._network(
+                input_ids=ids,
+                attention_mask=self._mask[:n_rows, : self._done],
+                position_ids=self._positions[:n_rows, start : self._done],
+                use_cache=True,
+                **self._options,
+            )
         logits: Tensor = output.logits[:, -1]
         return logits

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from cotstates.embedding.base import Layer
 from cotstates.errors import CotstatesError, require
+from cotstates.llm.attention import without_cudnn
 
 
 def layer_index(layer: Layer, config: Any) -> int:
@@ -42,7 +43,7 @@ def hidden_states(network: Any, ids: Tensor, layers: Collection[int]) -> dict[in
         if index == max(layers):
             raise _DeepEnough
 
-    with ExitStack() as hooks, suppress(_DeepEnough):
+    with ExitStack() as hooks, without_cudnn(), suppress(_DeepEnough):
         for index in set(layers) - {depth}:
             block = _blocks(network, depth)[index]
             hook = block.register_forward_pre_hook(partial(keep_input, index), with_kwargs=True)

@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from cotstates.errors import require
+from cotstates.llm.attention import implementation
 from cotstates.llm.devices import resolve_device, resolve_dtype
 from cotstates.llm.revisions import explained
 from cotstates.llm.settings import Model
@@ -55,11 +56,10 @@ def load_network(model: Model, *, random_weights: bool = False) -> Any:
 
 
 def _options(model: Model) -> dict[str, Any]:
-    # SDPA cannot cap attention scores, as Gemma 2 does.
-    is_capped = getattr(load_config(model).get_text_config(), "attn_logit_softcapping", None)
+    dtype = getattr(torch, resolve_dtype(model))
     return {
-        "dtype": getattr(torch, resolve_dtype(model)),
-        "attn_implementation": "eager" if is_capped else None,
+        "dtype": dtype,
+        "attn_implementation": implementation(load_config(model), resolve_device(model), dtype),
         "trust_remote_code": False,
     }
 

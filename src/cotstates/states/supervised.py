@@ -43,7 +43,7 @@ class Labels(Clustering):
 class Probe(Labels):
     """Labelled steps keep their labels, and a linear probe trained on them labels the rest."""
 
-    prior_variance: float = 10.0
+    prior_variance: float = 3.0
     """scikit-learn's C times the vectors' width; lower regularises more."""
 
     def __post_init__(self) -> None:
