@@ -1,12 +1,21 @@
 """The plain ways to do the product's work."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from transformers import AutoModelForCausalLM
 
+from cotstates.llm.settings import Model
 from cotstates.llm.tokens import TokenisedTrace
+
+
+def stock_network(model: Model) -> Any:
+    """A pinned model as transformers loads it, with none of the product's choices."""
+    revision = None if Path(model.name).is_dir() else model.revision
+    return AutoModelForCausalLM.from_pretrained(model.name, revision=revision, dtype=model.dtype)
 
 
 @torch.inference_mode()

@@ -7,7 +7,8 @@ import traceback
 import uuid
 from contextlib import suppress
 from datetime import datetime
-from itertools import count
+from importlib.resources import files
+from itertools import count, product
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cotstates import commands, credentials
-from cotstates.errors import CotstatesError
+from cotstates.errors import CotstatesError, require
 from cotstates.signals import Terminated, interrupt_on_sigterm
 from cotstates.sweep import Sweep, describe_job
 
@@ -72,6 +73,7 @@ def task(composed: DictConfig) -> float:
     saved = [*folder.glob(".hydra/*.yaml"), *Path(job.sweep.dir).glob("multirun.yaml")]
     credentials.redact_files(saved)
     try:
+        _refuse_shadowed_configs(job.runtime)
         sweep = Sweep.load(Path(job.sweep.dir)) if in_sweep else None
         return _run(composed, dict(job.runtime.choices), folder, sweep)
     except Exception as error:
@@ -97,6 +99,17 @@ def _run(composed: DictConfig, choices: dict[str, Any], folder: Path, sweep: Swe
     )
     upcoming = config.parse_embeddings(sweep.embeddings if sweep else [])
     return job.run_job(settings, logbook, folder, upcoming)
+
+
+def _refuse_shadowed_configs(runtime: Any) -> None:
+    """Hydra prefers a packaged config to the user's of the same name, and says nothing."""
+    folders = [source.path for source in runtime.config_sources if source.provider == "command-line"]
+    for folder, (group, option) in product(folders, runtime.choices.items()):
+        name = f"{group}/{option}.yaml"
+        require(
+            not (Path(folder, name).is_file() and files("cotstates.conf").joinpath(name).is_file()),
+            f"{Path(folder, name)} is hidden by the packaged config of that name; rename it",
+        )
 
 
 class PlanSweep(Callback):

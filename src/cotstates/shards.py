@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from cotstates.errors import require
+from cotstates.llm.revisions import is_fingerprint, known_commit
 from cotstates.settings import Settings
 from cotstates.stages.measure import measure_steps
 from cotstates.stages.pin import pin
@@ -19,6 +21,11 @@ def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace)
     part = replace(dataset, questions=dataset.questions[rows], traces=dataset.traces[rows])
     method = settings.method
     model = pin(method.model, workspace)
+    require(
+        workspace.cache_only or is_fingerprint(model.revision) or known_commit(model.name, method.model.revision),
+        "A branch could move between shards, so pin the model: "
+        f"model.revision=\"'{model.revision}'\"",
+    )
     traces = traces_of(part, method.model, settings.generation, workspace)
     # Grading finds cut-off thinking, which segmentation takes into account.
     traces = grade(with_trace_ids(traces), settings.dataset.grader)

@@ -51,6 +51,10 @@ def fingerprint(folder: Path) -> str:
     return f"sha256:{whole.hexdigest()[:40]}"
 
 
+def is_fingerprint(revision: str | None) -> bool:
+    return str(revision).startswith("sha256:")
+
+
 @contextmanager
 def explained(name: str) -> Iterator[None]:
     """Turn the Hub's and transformers' many loading errors into one that names the model."""

@@ -1,11 +1,10 @@
 """Write responses with an OpenAI-compatible server."""
 
-import asyncio
 import os
 from collections.abc import Callable, Sequence
+from multiprocessing.pool import ThreadPool
 
 import openai
-from openai.types.chat import ChatCompletion
 
 from cotstates.credentials import redact
 from cotstates.errors import CotstatesError, require
@@ -20,57 +19,46 @@ def ask_server(
 ) -> None:
     """Pass each completion to `keep` as it arrives, so that a failure loses none of them."""
     key = os.environ.get(settings.api_key_env)
-    try:
-        asyncio.run(_ask_all(requests, settings, model, keep, key or "none"))
-    except openai.OpenAIError as error:
-        cause = str(error).replace(key, "***") if key else str(error)
-        raise CotstatesError(
-            redact(
-                f"The server at {settings.base_url} failed: {cause}\n"
-                "Finished traces are cached, and the same command resumes."
-            )
-        ) from None
-
-
-async def _ask_all(
-    requests: Sequence[Request],
-    settings: ServerGeneration,
-    model: str,
-    keep: Callable[[int, Completion], None],
-    key: str,
-) -> None:
-    waiting = enumerate(requests)
-    failures: list[Exception] = []
-
-    async def work(client: openai.AsyncOpenAI) -> None:
-        for index, request in waiting:
-            if failures:  # requests in flight still finish and are kept
-                return
-            try:
-                reply = await client.chat.completions.create(
-                    model=model,
-                    messages=[{"role": "user", "content": request.prompt}],
-                    max_tokens=settings.max_new_tokens,
-                    temperature=settings.temperature,
-                    top_p=settings.top_p,
-                    seed=request.seed,
-                )
-                keep(index, _completion(reply))
-            except (openai.OpenAIError, CotstatesError) as error:
-                failures.append(error)
-
-    async with openai.AsyncOpenAI(
+    client = openai.OpenAI(
         base_url=settings.base_url,
-        api_key=key,
+        api_key=key or "none",  # the client insists on one
         max_retries=settings.retries,
         timeout=settings.timeout,
-    ) as client:
-        await asyncio.gather(*(work(client) for _ in range(settings.concurrency)))
+    )
+    failures: list[Exception] = []
+
+    def ask(index: int) -> tuple[int, Completion | None]:
+        try:
+            if not failures:  # after one, only the requests in flight finish
+                return index, _ask(client, requests[index], settings, model)
+        except (openai.OpenAIError, CotstatesError) as error:
+            failures.append(error)
+        return index, None
+
+    # Unlike an executor's threads, these do not hold up an interrupted run.
+    with client, ThreadPool(settings.concurrency) as pool:
+        for index, completion in pool.imap_unordered(ask, range(len(requests))):
+            if completion is not None:
+                keep(index, completion)
     if failures:
-        raise failures[0]
+        cause = str(failures[0]).replace(key, "***") if key else failures[0]
+        raise CotstatesError(
+            redact(f"The server at {settings.base_url} failed: {cause}")
+            + "\nFinished traces are cached, and the same command resumes."
+        )
 
 
-def _completion(reply: ChatCompletion) -> Completion:
+def _ask(
+    client: openai.OpenAI, request: Request, settings: ServerGeneration, model: str
+) -> Completion:
+    reply = client.chat.completions.create(
+        model=model,
+        messages=[{"role": "user", "content": request.prompt}],
+        max_tokens=settings.max_new_tokens,
+        temperature=settings.temperature,
+        top_p=settings.top_p,
+        seed=request.seed,
+    )
     require(
         getattr(reply, "choices", None),
         "The server's reply holds no completion; generation.base_url usually ends in /v1",

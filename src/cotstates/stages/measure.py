@@ -38,15 +38,12 @@ def measure_steps(
     workspace: Workspace,
 ) -> Readings:
     """Read with a pinned model. Step i of a trace is its response's `edges[i]:edges[i + 1]`."""
-    keys = [
-        digest(trace.user_message, trace.response, trace.token_ids, cuts)
-        for trace, cuts in zip(traces, edges, strict=True)
-    ]
+    keys = [reading_key(trace, cuts) for trace, cuts in zip(traces, edges, strict=True)]
 
     def compute(missing: Mapping[str, int]) -> None:
         _read(model, embedding, {k: (traces[i], edges[i]) for k, i in missing.items()}, workspace)
 
-    shelf, worker = _shelf(model, embedding, workspace), digest(identity(model))
+    shelf, worker = reading_shelf(model, embedding, workspace), digest(identity(model))
     rows = workspace.fetch(shelf, keys, compute, what="readings", worker=worker)
     measured = [row["measured"] for row in rows if len(row["measured"])]
     return Readings(
@@ -56,7 +53,11 @@ def measure_steps(
     )
 
 
-def _shelf(model: Model, embedding: Embedding, workspace: Workspace) -> Shelf:
+def reading_key(trace: Trace, edges: Sequence[int]) -> str:
+    return digest(trace.user_message, trace.response, trace.token_ids, edges)
+
+
+def reading_shelf(model: Model, embedding: Embedding, workspace: Workspace) -> Shelf:
     definition: dict[str, Any] = identity(model)
     if measure := embedding.measure():
         definition |= {
@@ -82,7 +83,7 @@ def _read(
     tokenizer, config = load_tokenizer(model), load_config(model)
     note_use(model, workspace.cache)
     tokenised = {key: tokenise(tokenizer, *arguments) for key, arguments in missing.items()}
-    shelf, measure = _shelf(model, embedding, workspace), embedding.measure()
+    shelf, measure = reading_shelf(model, embedding, workspace), embedding.measure()
     if unread := [key for key, t in tokenised.items() if measure is None or not len(t.response)]:
         shelf.put(
             {key: _row(tokenised.pop(key), np.empty((0, 0), np.float32), 0) for key in unread}
@@ -129,7 +130,7 @@ def _companions(
 ) -> Iterator[tuple[Shelf, Embedding]]:
     """The sweep's other embeddings that need these rows from the same weights."""
     alike = [e for e in workspace.upcoming if e.random_weights == embedding.random_weights]
-    for shelf, other in {_shelf(model, e, workspace): e for e in alike}.items():
+    for shelf, other in {reading_shelf(model, e, workspace): e for e in alike}.items():
         if len(shelf.get(keys)) < len(keys):
             yield shelf, other
 

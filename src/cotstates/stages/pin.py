@@ -50,8 +50,8 @@ def pin(model: Model, workspace: Workspace) -> Model:
 
 def identity(model: Model) -> dict[str, Any]:
     """What defines a pinned model's output. A folder is known by its content alone."""
-    is_folder = str(model.revision).startswith("sha256:")
-    return {"name": not is_folder and model.name, "revision": model.revision, "dtype": model.dtype}
+    name = None if revisions.is_fingerprint(model.revision) else model.name
+    return {"name": name, "revision": model.revision, "dtype": model.dtype}
 
 
 def note_use(model: Model, cache: Cache) -> None:

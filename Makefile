@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint format bench bench-cuda
+
+run: .venv/.installed  ## make run ARGS="clustering.k_clu=8"
+	$(BIN)/cotstates $(ARGS)
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: .venv/.installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench: .venv/.installed-dev  ## docs/performance.md says which files to give
+	@test -n "$(QUESTIONS)" -a -n "$(TRACES)" || \
+	  { echo "Usage: make bench QUESTIONS=gsm8k_test.jsonl TRACES=traces.jsonl"; exit 2; }
+	$(BIN)/python -m benchmarks.generation "$(QUESTIONS)" $(if $(LLAMA_SERVER),--llama-server "$(LLAMA_SERVER)")
+	$(BIN)/python -m benchmarks.reading "$(TRACES)"
+	$(BIN)/python -m benchmarks.scale "$(TRACES)"
+
+bench-cuda:  ## on any Python that has torch, transformers and numpy
+	PYTHONPATH=src $(PYTHON) -m benchmarks.cuda
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv; this takes a few minutes the first time."
+	$(PIP) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, with the test tools; this takes a few minutes the first time."
+	$(PIP) --editable ".[dev]"
+	@touch $@ .venv/.installed

@@ -1,0 +1,48 @@
+"""A bare `mlflow ui`, in a real browser."""
+
+import re
+
+import pytest
+
+from tests.project import mlflow_server
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def test_the_ui_shows_a_sweep_its_images_and_a_working_report(project, browser):
+    project.call("-m", *project.on_traces, "figures=true", "clustering.k_clu=3,4")
+    run = project.logged()[0]
+    page = browser.new_page(viewport={"width": 1500, "height": 1000})
+    page.set_default_timeout(90_000)
+    # The UI asks for fonts and news; nothing may leave this machine.
+    page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda m: m.type == "error" and errors.append(m.location["url"]))
+
+    with mlflow_server(project.folder, "ui") as (address, _):
+        runs = f"{address}/#/experiments/{run.info.experiment_id}/runs"
+        page.goto(runs)
+        for k in (3, 4):
+            page.get_by_role("link", name=re.compile(f"^k_clu={k} ")).wait_for()
+
+        page.goto(f"{runs}/{run.info.run_id}")
+        page.get_by_text("clock_kappa").first.wait_for()
+
+        page.goto(f"{runs}/{run.info.run_id}/model-metrics")
+        page.get_by_placeholder(re.compile("Search metric")).fill("sankey")
+        image = page.locator("img[src*='sankey']").first
+        page.wait_for_function("image => image.naturalWidth > 100", arg=image.element_handle())
+
+        page.goto(f"{runs}/{run.info.run_id}/artifacts/report.html")
+        report = page.frame_locator("iframe")
+        errors.clear()
+        expect(report.locator("#matches")).to_have_text("24 of 24 traces", timeout=90_000)
+        report.locator("#grade").select_option("Wrong")
+        expect(report.locator("#matches")).to_have_text("12 of 24 traces")
+        report.locator("#search").fill("Question 10:")
+        expect(report.locator("#matches")).to_have_text("1 of 24 traces")
+        report.locator(".matrix button", has_text=re.compile(r"\d")).first.click()
+        expect(report.locator("#pairs h3")).to_have_text("From 0 to 0")
+    assert [error for error in errors if not str(error).startswith("http")] == []
+    page.close()
