@@ -16,7 +16,7 @@ from cotstates import Analysis, KMeans, Model, Pooled, Probe
 from cotstates.arrays import Floats
 from cotstates.traces.io import read_traces
 
-PRESET = Path(__file__).parents[1] / "conf" / "experiment" / "roles.yaml"
+PRESET = Path(__file__).parents[1] / "conf" / "embedding" / "roles.yaml"
 SEEDS = range(5)
 RESAMPLES = 500
 PRIOR_VARIANCES = (10, 3)
@@ -56,7 +56,8 @@ def report(name: str, runs: Sequence[Analysis], metrics: Sequence[str]) -> None:
 
 def main(path: Path, model: Model, k_clu: int) -> None:
     traces = read_traces(path)
-    recipe = Pooled(**yaml.safe_load(PRESET.read_text())["embedding"])
+    options = yaml.safe_load(PRESET.read_text())
+    recipe = Pooled(**{key: value for key, value in options.items() if key != "defaults"})
 
     def analyse(rows: slice, embedding: Pooled, clustering: KMeans | Probe) -> list[Analysis]:
         return [

@@ -1,11 +1,5 @@
 # @package _global_
-# States that follow what a step does rather than where it stands: docs/roles.md.
+# The best unsupervised recipe found for states that follow a step's role: docs/roles.md.
 defaults:
-  - override /embedding: pooled
+  - override /embedding: roles
   - override /clustering: kmeans
-
-embedding:
-  layer: 0.55
-  opening_weight: 0.5
-  last_weight: 0.7
-  standardise: true

@@ -52,7 +52,7 @@ def cautions(traces: Sequence[Trace], method: Method) -> list[str]:
     if n_cut_off > MANY_CUT_OFF * len(traces):
         found.append(
             f"{n_cut_off} of {len(traces)} traces were cut off before their end. If this run "
-            "wrote them, raise generation.max_new_tokens."
+            "wrote them, raise generation.max_new_tokens, unless the model is repeating itself."
         )
     return found
 

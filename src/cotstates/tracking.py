@@ -41,6 +41,7 @@ class LoggedRun:
     run_id: str
     name: str
     experiment: str
+    is_finished: bool
     params: Mapping[str, str]
     tags: Mapping[str, str]
 
@@ -88,10 +89,10 @@ class Store:
             return run, True
 
     def analyses(self) -> list[LoggedRun]:
-        """The finished analyses in every experiment, oldest first; no comparisons."""
+        """The analyses in every experiment, oldest first; no comparisons."""
         with self.explained("cannot be searched"):
             names = {e.experiment_id: e.name for e in self.client.search_experiments()}
-            query = f"tags.`{KIND_TAG}` = 'analysis' and attributes.status = 'FINISHED'"
+            query = f"tags.`{KIND_TAG}` = 'analysis'"
             page = self.client.search_runs(list(names), query)
             runs = list(page)
             while page.token:
@@ -101,6 +102,7 @@ class Store:
                 run_id=run.info.run_id,
                 name=run.info.run_name,
                 experiment=names[run.info.experiment_id],
+                is_finished=run.info.status == "FINISHED",
                 params=run.data.params,
                 tags=run.data.tags,
             )

@@ -87,6 +87,8 @@ def test_a_failed_job_says_why_at_once_and_the_others_go_on(project):
     assert statuses(project) == ["FAILED", "FAILED", "FINISHED"]
     assert output.index("outside this model's hidden states") < output.index("#1 :")
     assert "Traceback" not in output
+    project.call("compare", "-o", "out")
+    assert "still running: layer=99" in (project.folder / "out/comparison.md").read_text()
 
 
 @pytest.mark.parametrize("is_listening", [False, True])

@@ -60,7 +60,7 @@ def test_optuna_maximises_the_objective(project):
 def test_choosing_runs_to_compare():
     def run(run_id, experiment, sweep=None):
         tags = {"cotstates.sweep": sweep} if sweep else {}
-        return LoggedRun(run_id=run_id, name="", experiment=experiment, params={}, tags=tags)
+        return LoggedRun(run_id=run_id, name="", experiment=experiment, is_finished=True, params={}, tags=tags)
 
     runs = [run("a1", "x", "s1"), run("a2", "x", "s1"), run("b1", "y", "s2"), run("c1", "x")]
 

@@ -5,6 +5,7 @@ With no arguments it takes the latest sweep.
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -39,10 +40,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     store = Store(arguments.uri, must_exist=True)
     chosen = choose(store.analyses(), arguments.runs, arguments.experiment, arguments.sweep or [])
+    unfinished = [logged.name for logged in chosen if not logged.is_finished]
+    chosen = [logged for logged in chosen if logged.is_finished]
+    require(chosen, f"None of these runs has finished: {'; '.join(unfinished)}")
     with TemporaryDirectory() as scratch:
         runs = [_fetch(store, logged, Path(scratch)) for logged in reversed(chosen)]  # newest wins
     formats = ("png", "pdf") if arguments.pdf else ("png",)
     comparison = compare_runs(runs, metrics=arguments.metric, by=arguments.by, formats=formats)
+    if unfinished:
+        note = f"Left out, as failed, killed or still running: {'; '.join(unfinished)}."
+        comparison = replace(comparison, notes=[note, *comparison.notes])
 
     folder: Path = arguments.output or new_folder("compare")
     files = comparison.files()
@@ -66,11 +73,11 @@ def choose(
     runs: Sequence[LoggedRun], ids: Sequence[str], experiment: str | None, sweeps: Sequence[str]
 ) -> list[LoggedRun]:
     """`runs` come oldest first."""
-    require(runs, "MLflow holds no finished run of cotstates")
+    require(runs, "MLflow holds no run of cotstates")
     if experiment:
         known = ", ".join(sorted({run.experiment for run in runs}))
         runs = [run for run in runs if run.experiment == experiment]
-        require(runs, f"No finished run is in the experiment {experiment!r}. There are: {known}")
+        require(runs, f"No run is in the experiment {experiment!r}. There are: {known}")
     if experiment and not ids and not sweeps:
         return list(runs)
 
@@ -78,7 +85,7 @@ def choose(
     for prefix in ids:
         matches = [run for run in runs if run.run_id.startswith(prefix)]
         require(
-            len(matches) == 1, f"{len(matches)} finished runs have an id that starts {prefix!r}"
+            len(matches) == 1, f"{len(matches)} runs have an id that starts {prefix!r}"
         )
         chosen += matches
     known_sweeps = sorted({run.tags[SWEEP_TAG] for run in runs if SWEEP_TAG in run.tags})

@@ -132,6 +132,7 @@ def segmentation_summary(
     metrics = {f"segmentation/{rule}": float(count) for rule, count in overall.items()}
     metrics["share_without_markers"] = sum(not s.has_markers for _, s in kept) / len(kept)
     notes = [f"Traces split by each rule: {_listing(overall)}."]
+    notes[0] += f" Without step markers: {metrics['share_without_markers']:.0%}."
     if overall["none"] > len(kept) / 2:
         warnings.append(
             f"{overall['none']} of {len(kept)} traces are a single step, and so have no "

@@ -41,7 +41,9 @@ def choose_metrics(runs: Sequence[ComparedRun], asked: Sequence[str] | None) -> 
             name in known,
             f"No run has the metric {name!r}. Choose from: {', '.join(sorted(logged))}.",
         )
-    names = asked or [name for name in USUAL if name in logged]
+    rules = {run.analysis.settings.get("segmentation", {}).get("rule") for run in runs}
+    usual = [*USUAL, "share_without_markers"] if "markers" in rules else USUAL
+    names = asked or [name for name in usual if name in logged]
     return list(dict.fromkeys(each for name in names for each in (name, CONTROLS.get(name, name))))
 
 
