@@ -52,7 +52,9 @@ def main() -> None:
     print(hardware())
     overrides = ["dataset=gsm8k", f"dataset.limit={arguments.limit}"]
     dataset = load_dataset(compose_dataset(overrides, [arguments.questions]))
-    generation = LocalGeneration(max_new_tokens=MAX_NEW_TOKENS, prefill=PREFILL)
+    generation = LocalGeneration(
+        max_new_tokens=MAX_NEW_TOKENS, prefill=PREFILL, repetition_penalty=1.0
+    )
 
     with TemporaryDirectory() as scratch:
         workspace = Workspace(cache=Cache(scratch))
@@ -71,7 +73,7 @@ def main() -> None:
     def report(name: str, seconds: float, n_tokens: int, own_seconds: float) -> None:
         rate = n_tokens / seconds
         ratio = useful / own_seconds / rate
-        print(f"  {name:<22}{n_tokens:7} tokens {rate:5.0f} a second; the product is {ratio:.2f} times")
+        print(f"  {name:<22}{n_tokens:7} tokens {rate:5.0f}/s; the product is {ratio:.2f} times")
 
     print(f"Generate and read, {model.dtype}:")
     report("the product", writing + reading, useful, writing + reading)

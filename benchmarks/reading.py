@@ -68,7 +68,10 @@ def reading(file: Path, model: Model, workspace: Workspace) -> tuple[float, list
     print(f"Reading {len(traces)} traces, {n_tokens:,} response tokens:")
     for name, spent in seconds.items():
         print(f"  {name:<9}{spent:7.1f} s {seconds['plain'] / spent:5.2f} times")
-    rate, peak = needed_flops(stock, tokenised) / seconds["spectral"], matrix_product_rate(stock.dtype)
+    rate, peak = (
+        needed_flops(stock, tokenised) / seconds["spectral"],
+        matrix_product_rate(stock.dtype),
+    )
     print(f"  {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a large product's {peak / 1e9:.0f}")
     return seconds["plain"], steps
 

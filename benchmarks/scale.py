@@ -90,7 +90,9 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             # Apart, since a child's peak memory starts at its parent's.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                pool.submit(fill, arguments.traces, arguments.cache_dir, n_steps, Path(folder)).result()
+                pool.submit(
+                    fill, arguments.traces, arguments.cache_dir, n_steps, Path(folder)
+                ).result()
             results.append(analyse(Path(folder)))
     for name in results[0]:
         values = [result[name] for result in results]

@@ -69,7 +69,9 @@ class Project:
 
     def run_folders(self):
         """The finished ones, oldest first."""
-        files = [f for top in ("outputs", "multirun") for f in self.folder.glob(f"{top}/**/run.json")]
+        files = [
+            f for top in ("outputs", "multirun") for f in self.folder.glob(f"{top}/**/run.json")
+        ]
         return [file.parent for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)]
 
     def metrics(self):

@@ -94,3 +94,9 @@ def test_cluster_presets_defer_tracking_unless_a_server_is_set():
 def test_imports_stay_light(statement, unwanted):
     code = f"{statement}; import sys; print(*set(sys.modules) & set({unwanted.split()}))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("variant", ["log1p", "per_step", "projection_64"])
+def test_a_variant_that_does_not_apply_is_refused(variant):
+    with pytest.raises(cs.CotstatesError, match="no such key"):
+        settings("embedding=pooled", f"variant={variant}")

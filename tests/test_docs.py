@@ -49,7 +49,16 @@ def test_an_embedding_and_a_clustering_from_outside_the_package(project):
     arguments += [*project.on_traces, "tracking.mode=deferred"]
     options = {"env": os.environ | {"PYTHONPATH": "."}}
     project.run(*arguments, **options)
-    project.run("label", project.run_folders()[0], project.trace_file, "-o", "out", "--cache-dir", "c", **options)
+    project.run(
+        "label",
+        project.run_folders()[0],
+        project.trace_file,
+        "-o",
+        "out",
+        "--cache-dir",
+        "c",
+        **options,
+    )
 
     module = project.folder / "my_parts.py"
     module.write_text(module.read_text().replace("means - previous", "means + previous"))
@@ -58,7 +67,9 @@ def test_an_embedding_and_a_clustering_from_outside_the_package(project):
     assert first.settings["embedding"]["kind"] == "my_parts:Drift"
     assert first.embeddings.shape == (len(first.steps), 32)
     assert (first.embeddings != edited.embeddings).any()
-    assert pd.read_parquet(project.folder / "out/steps.parquet")["state"].equals(first.steps["state"])
+    assert pd.read_parquet(project.folder / "out/steps.parquet")["state"].equals(
+        first.steps["state"]
+    )
 
 
 def test_a_users_config_that_a_packaged_one_hides_is_refused(project, capsys):

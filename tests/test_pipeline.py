@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import cotstates as cs
 from cotstates.llm import loading
+from cotstates.provenance import names_one_model
 from tests import tiny
 
 TRACES = tiny.text_traces(10)
@@ -133,7 +135,54 @@ def test_the_thinking_alone_has_the_vectors_that_it_has_in_the_whole(analyse):
         {"question": t["question"], "steps": ["<think>add the", "boxes</think>", f"so {i}"]}
         for i, t in enumerate(TRACES)
     ]
-    whole, thinking = analyse(traces), analyse(traces, segmentation=cs.Segmentation(part="thinking"))
+    whole, thinking = (
+        analyse(traces),
+        analyse(traces, segmentation=cs.Segmentation(part="thinking")),
+    )
     assert thinking.steps["step"].max() == 2
     first_steps = [run.embeddings[run.steps["step"] == 1] for run in (whole, thinking)]
     tiny.assert_spectra_match(*first_steps)
+
+
+def test_an_answer_after_thinking_longer_than_the_window_is_read(analyse, tiny_settings):
+    thought = f"<think>{' '.join(tiny.WORDS * 20)}</think>"
+    run = analyse(
+        [t | {"response": thought + t["response"]} for t in TRACES],
+        model=replace(tiny_settings["model"], window=256),
+        segmentation=cs.Segmentation(part="answer"),
+    )
+    assert run.metrics["n_windowed"] == len(TRACES)
+    assert "".join(run.steps["text"]) == "".join(t["response"] for t in TRACES)
+
+
+@pytest.mark.parametrize(
+    ("writer", "expected"),
+    [
+        ("qwen2.5", True),
+        ("hf/Qwen/Qwen2.5", True),
+        ("me/Qwen2.5", False),
+        ("2.5", False),
+        ("", False),
+    ],
+)
+def test_a_namesake_of_the_reader_is_another_model(writer, expected):
+    assert names_one_model(writer, "Qwen/Qwen2.5") is expected
+
+
+def test_a_blank_step_label_is_no_label(analyse):
+    traces = [t | {"steps": t["response"].split("\n\n")} for t in TRACES]
+    run = analyse([t | {"step_labels": ["open"] + [" "] * (len(t["steps"]) - 1)} for t in traces])
+    assert run.steps["label"].dropna().tolist() == ["open"] * len(TRACES)
+
+
+def test_a_class_defined_again_in_a_notebook_is_computed_again(analyse):
+    cell = (
+        "class Scaled(cs.CustomEmbedding):\n"
+        "    def embed(self, steps):\n"
+        "        return SCALE * torch.stack([step[0] for step in steps])"
+    )
+    found = []
+    for scale in (1, 2):
+        exec(cell, names := {"cs": cs, "torch": torch, "SCALE": scale, "__name__": "a_notebook"})
+        found.append(analyse(embedding=names["Scaled"]()).embeddings)
+    np.testing.assert_allclose(2 * found[0], found[1])

@@ -43,7 +43,9 @@ def test_greedy_answers_are_those_of_transformers_and_end_without_the_end_token(
     for index, prompt in enumerate(prompts):
         ids = torch.tensor([chat(tokenizer, prompt)])
         output = network.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=16)
-        assert found[index].text == tokenizer.decode(output[0, ids.shape[1] :], skip_special_tokens=True)
+        assert found[index].text == tokenizer.decode(
+            output[0, ids.shape[1] :], skip_special_tokens=True
+        )
     assert [found[index].truncated for index in (0, 1)] == [False, True]
 
 

@@ -92,3 +92,15 @@ def test_a_bad_names_file_is_explained(analysis, tmp_path, text, message):
     (tmp_path / "names.yaml").write_text(text)
     with pytest.raises(cs.CotstatesError, match=message):
         analysis.with_names(read_names(tmp_path / "names.yaml"))
+
+
+def test_a_reused_folder_holds_the_logbook_of_its_own_run_only(project, analysis):
+    folder = project.folder / "run"
+    for seed in (0, 1):
+        project.call(
+            *project.on_traces, "tracking.mode=deferred", f"hydra.run.dir={folder}", f"seed={seed}"
+        )
+    cs.load_run(folder).with_names({0: "Start"}).save(folder, figures=False)
+    assert json.loads((folder / "tracking.json").read_text())["params"]["seed"] == "1"
+    analysis.save(folder, figures=False)
+    assert not (folder / "tracking.json").exists()

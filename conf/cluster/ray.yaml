@@ -6,6 +6,8 @@ defaults:
   - _self_
 
 hydra:
+  sweep:  # absolute, since a cluster's workers start in a folder of their own
+    dir: ${hydra.runtime.cwd}/multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
   launcher:
     ray:
       init:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from cotstates.arrays import Arrays, Floats, Ints
 from cotstates.traces.records import Trace
@@ -92,6 +93,6 @@ class Analysis:
 
         return notebook_html(self)
 
-    def _matrix(self, column: str) -> Any:
+    def _matrix(self, column: str) -> NDArray[Any]:
         k = len(self.states)
         return self.tables["transitions"][column].to_numpy().reshape(k, k)

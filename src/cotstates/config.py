@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 import hydra
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from cotstates.chain import Simulation
 from cotstates.embedding.base import Embedding
+from cotstates.embedding.token_count import TokenCount
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.settings import Generation, Model
 from cotstates.method import Method
@@ -67,10 +68,8 @@ def compose_dataset(overrides: Sequence[str], files: Sequence[str]) -> DatasetSe
 
 
 def _embedding(node: Mapping[str, Any], *, is_variant: bool) -> Embedding:
-    if is_variant:  # it may swap the class, and so leave keys behind that do not apply to it
-        kind: Any = _class(Embedding, node, "embedding")
-        known = {"_target_", *(field.name for field in fields(kind))}
-        node = {key: value for key, value in node.items() if key in known}
+    if is_variant and _class(Embedding, node, "embedding") is TokenCount:
+        node = {"_target_": node["_target_"]}  # the keys of the embedding that it replaced
     return _target(Embedding, node, "embedding")
 
 

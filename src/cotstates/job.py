@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 def run_job(
     settings: Settings, logbook: Logbook, folder: Path, upcoming: Sequence[Embedding] = ()
 ) -> float:
-    """Returns the objective; NaN where it is undefined."""
+    """Returns the objective; NaN for a shard, and where it is undefined."""
     options = settings.options
     workspace = Workspace(
         cache=Cache(options.cache_dir), cache_only=options.cache_only, upcoming=upcoming
@@ -47,8 +47,9 @@ def run_job(
     with tracked(options.tracking, logbook) as run:
         analysis = replace(_analyse(settings, workspace), name=logbook.name)
         logbook = _with_reader(logbook, analysis)
-        logbook.save(folder)
-        analysis = save_run(analysis, folder, figures=options.figures, pdf=options.pdf)
+        analysis = save_run(
+            analysis, folder, figures=options.figures, pdf=options.pdf, logbook=logbook
+        )
         for metric, reason in analysis.omitted.items():
             log.debug("%s is left out: %s", metric, reason)
         print_summary(analysis, console)

@@ -62,6 +62,11 @@ def _writers(traces: Sequence[Trace]) -> list[str]:
 
 
 def _is_stand_in(traces: Sequence[Trace], method: Method) -> bool:
-    reader = last_part(method.model.name).casefold()
     named = {trace.model or "" for trace in traces}
-    return any(last_part(writer).casefold() != reader for writer in named)
+    return not all(names_one_model(writer, method.model.name) for writer in named)
+
+
+def names_one_model(one: str, other: str) -> bool:
+    """`Qwen2.5` and `hf/Qwen/Qwen2.5` may both be `Qwen/Qwen2.5`; `me/Qwen2.5` is another."""
+    a, b = ("/" + name.replace("\\", "/").strip("/").casefold() for name in (one, other))
+    return a.endswith(b) or b.endswith(a)

@@ -3,6 +3,7 @@
 import json
 import time
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import pandas as pd
 from cotstates.analysis import Analysis
 from cotstates.errors import CotstatesError, require
 from cotstates.files import write_atomically, write_json
+from cotstates.logbook import FILE as LOGBOOK
+from cotstates.logbook import Logbook
 from cotstates.report.text import csv_text
 from cotstates.traces.io import read_traces, write_traces
 
@@ -24,14 +27,16 @@ _SHARED = (
 )
 
 
-def save_run(analysis: Analysis, folder: Path, *, figures: bool, pdf: bool) -> Analysis:
+def save_run(
+    analysis: Analysis, folder: Path, *, figures: bool, pdf: bool, logbook: Logbook | None = None
+) -> Analysis:
     """Returns the analysis with the time that this took among its metrics."""
     start = time.perf_counter()
     folder.mkdir(parents=True, exist_ok=True)
-    if (folder / MANIFEST).exists():  # nothing of an earlier run may pass for this one's
-        stale = [folder / MANIFEST, folder / "embeddings.npy", folder / "tracking.json"]
-        for file in [*stale, *folder.glob("figures/*.p[nd][gf]"), *folder.glob("tables/*.parquet")]:
-            file.unlink(missing_ok=True)
+    if (folder / MANIFEST).exists():
+        _clear(folder, analysis)
+    if logbook:
+        logbook.save(folder)
 
     write_traces(analysis.traces, folder / "traces.jsonl")
     analysis.steps.to_parquet(folder / "steps.parquet", index=False)
@@ -53,6 +58,17 @@ def save_run(analysis: Analysis, folder: Path, *, figures: bool, pdf: bool) -> A
     }
     write_json(folder / MANIFEST, manifest)  # last, so that it marks the folder as whole
     return replace(analysis, metrics=metrics)
+
+
+def _clear(folder: Path, successor: Analysis) -> None:
+    """Nothing of an earlier run may pass for this one's. A run saved in place stays loggable."""
+    stale = [folder / MANIFEST, folder / "embeddings.npy"]
+    with suppress(OSError, ValueError):
+        earlier = json.loads((folder / "metrics.json").read_bytes())
+        if earlier | {"seconds_saving": 0} != {**successor.metrics, "seconds_saving": 0}:
+            stale.append(folder / LOGBOOK)
+    for file in [*stale, *folder.glob("figures/*.p[nd][gf]"), *folder.glob("tables/*.parquet")]:
+        file.unlink(missing_ok=True)
 
 
 def present(analysis: Analysis, folder: Path, *, formats: tuple[str, ...]) -> None:

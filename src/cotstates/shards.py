@@ -22,7 +22,9 @@ def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace)
     method = settings.method
     model = pin(method.model, workspace)
     require(
-        workspace.cache_only or is_fingerprint(model.revision) or known_commit(model.name, method.model.revision),
+        workspace.cache_only
+        or is_fingerprint(model.revision)
+        or known_commit(model.name, method.model.revision),
         "A branch could move between shards, so pin the model: "
         f"model.revision=\"'{model.revision}'\"",
     )

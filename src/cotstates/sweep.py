@@ -22,6 +22,8 @@ class Sweep:
     """The swept config keys and groups."""
     embeddings: Sequence[Mapping[str, Any]]
     """Each job's embedding config, where those are known beforehand."""
+    is_grid: bool
+    """False under a sweeper that optimises the objective."""
 
     def save(self, folder: Path) -> None:
         write_json(folder / FILE, asdict(self))
@@ -41,7 +43,7 @@ def describe_job(
     swept = [key for key in sweep.keys if key in values] if sweep else []
     last_words = [key.rpartition(".")[2] for key in swept]
     for key, word in reversed(list(zip(swept, last_words, strict=True))):
-        shown = Path(str(values[key])).stem if key == "dataset.path" else values[key]
+        shown = _short_paths(values[key]) if key == "dataset.path" else values[key]
         is_clear = last_words.count(word) == 1 and word not in ("name", "seed", "path")
         setting = f"{word if is_clear else key}={shown}"
         name = f"{setting} · " + f"{name} ".replace(f" {setting} ", " ").strip()
@@ -56,3 +58,9 @@ def describe_job(
         },
         tags={SWEEP_TAG: sweep.id} if sweep else {},
     )
+
+
+def _short_paths(paths: str | list[str] | None) -> str:
+    """With the folder, since checkpoints' files often share a name."""
+    listed = paths if isinstance(paths, list) else [str(paths)]
+    return "+".join(Path(Path(path).parent.name, Path(path).stem).as_posix() for path in listed)

@@ -25,7 +25,7 @@ from PIL import Image
 
 from cotstates.credentials import redact
 from cotstates.errors import CotstatesError, require
-from cotstates.logbook import Logbook
+from cotstates.logbook import SWEEP_TAG, Logbook
 from cotstates.run_folder import shared_files
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)  # its warnings quote the address
@@ -108,6 +108,13 @@ class Store:
             )
             for run in sorted(runs, key=lambda run: run.info.start_time)
         ]
+
+    def kill_running(self, sweep_id: str) -> None:
+        with self.explained("could not end the sweep's runs"):
+            ids = [experiment.experiment_id for experiment in self.client.search_experiments()]
+            query = f"tags.`{SWEEP_TAG}` = '{sweep_id}' and attributes.status = 'RUNNING'"
+            for run in self.client.search_runs(ids, query):
+                self.client.set_terminated(run.info.run_id, "KILLED")
 
     def download(self, run_id: str, folder: Path) -> Path:
         folder.mkdir()

@@ -33,6 +33,6 @@ def test_a_cut_off_trace_never_ends():
 
 def test_what_lies_past_a_cut_is_unknown():
     result = ending([[0, 1], [0, 2]], cut_off=[1])
-    np.testing.assert_allclose(result.steps_to_end, [np.nan, 1, np.nan])
+    np.testing.assert_allclose(result.steps_to_end, [2, 1, np.nan])
     np.testing.assert_allclose(result.end_probability, [0, 1, np.nan])
     assert np.isnan(ending([[0, 1, 0]], cut_off=[0]).steps_to_end).all()

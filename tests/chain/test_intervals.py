@@ -51,3 +51,11 @@ def test_folds_keep_questions_whole_and_can_be_balanced():
     assert (folds.reshape(50, 3) == folds[::3, None]).all()
     assert np.bincount(folds).tolist() == [30] * 5
     assert np.bincount(folds, rare).tolist() == [3] * 5
+
+
+def test_a_state_that_few_questions_reach_has_no_interval():
+    states = np.array([0, 0, 1] * 9 + [0] + [2] * 40)
+    sequences = Sequences(states=states, lengths=np.array([3] * 9 + [41]), k=3)
+    found = bootstrap_chain(sequences, np.arange(10), Simulation(), seed=0)
+    assert np.isnan(found.real).any(0).tolist() == [False, False, True]
+    assert np.isnan(found.matrix[:, 2]).all()

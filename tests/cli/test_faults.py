@@ -39,7 +39,11 @@ def test_parallel_jobs_on_an_empty_database_and_cache_do_costly_work_once(projec
 
 @pytest.mark.parametrize(
     ("number", "code", "status"),
-    [(signal.SIGINT, 130, "KILLED"), (signal.SIGTERM, 143, "KILLED"), (signal.SIGKILL, -9, "RUNNING")],
+    [
+        (signal.SIGINT, 130, "KILLED"),
+        (signal.SIGTERM, 143, "KILLED"),
+        (signal.SIGKILL, -9, "RUNNING"),
+    ],
 )
 def test_an_interrupted_run_resumes(project, many_batches, passes, number, code, status):
     process = project.start(
@@ -142,3 +146,12 @@ def test_deferred_runs_open_no_database_and_are_logged_once(project):
     assert statuses(project) == ["FINISHED"] * 2
     assert len({run.data.tags["cotstates.sweep"] for run in runs}) == 1
     assert [run.data.params["seed"] for run in runs] == ["0", "1"]
+
+
+def test_an_interrupted_parallel_sweep_leaves_no_run_running(project, many_batches):
+    parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1"]
+    process = project.start("-m", *many_batches, *parallel)
+    wait_for(lambda: any(project.cache.glob("v1/readings/*/*.npz")))
+    process.terminate()
+    process.communicate(timeout=120)
+    assert (process.returncode, set(statuses(project))) == (143, {"KILLED"})

@@ -1,3 +1,5 @@
+import os
+
 """Single runs of the command, and its subcommands."""
 
 import json
@@ -79,7 +81,12 @@ def test_label_name_and_cache_commands(project, capsys):
     (folder,) = project.run_folders()
     cache = ["--cache-dir", project.cache]
     chats = [
-        {"messages": [{"role": "user", "content": t.question}, {"role": "assistant", "content": t.response}]}
+        {
+            "messages": [
+                {"role": "user", "content": t.question},
+                {"role": "assistant", "content": t.response},
+            ]
+        }
         for t in cs.load_run(folder).traces
     ]
     (project.folder / "chats.jsonl").write_text("\n".join(map(json.dumps, chats)))
@@ -115,3 +122,9 @@ def test_the_default_database_works_in_an_oddly_named_folder(project, name):
     assert (project.folder / "mlflow.db").exists()
     assert len(list(project.folder.glob("mlruns/*/artifacts/report.html"))) == 1
     assert [path.name for path in project.folder.parent.iterdir()] == [name]
+
+
+def test_relative_paths_are_the_users_wherever_the_job_starts(project):
+    relative = f"dataset.path={os.path.relpath(project.trace_file, project.folder)}"
+    project.call(*project.on_traces, relative, "hydra.job.chdir=true")
+    assert len(project.logged()) == len(project.run_folders()) == 1

@@ -55,7 +55,9 @@ def test_requests_overlap_and_carry_the_key_and_reasoning_is_kept(project, scrip
 
     scripted.reply = reply
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    project.call(*project.base, *scripted.arguments, "generation.concurrency=4", "generation.model=big")
+    project.call(
+        *project.base, *scripted.arguments, "generation.concurrency=4", "generation.model=big"
+    )
     assert {(key, body["model"]) for key, body in scripted.requests} == {(f"Bearer {KEY}", "big")}
     run = cs.load_run(project.run_folders()[0])
     responses = {trace.response: trace.truncated for trace in run.traces}

@@ -41,18 +41,18 @@ def test_an_ablation_writes_once_and_shares_its_passes(project, passes):
     variants = [run.data.params["variant"] for run in project.logged()[:-1]]
     assert len(variants) == 11
     assert all(variant in table for variant in variants)
+    params = project.logged()[variants.index("token_count")].data.params
+    assert (params["embedding"], params.get("embedding.k_eig")) == ("token_count", None)
 
 
-def test_optuna_maximises_the_objective(project):
-    project.call(
-        "-m",
-        *project.on_traces,
-        *("hydra/sweeper=optuna", "hydra.sweeper.direction=maximize", "hydra.sweeper.n_jobs=1"),
-        *("hydra.sweeper.n_trials=3", "hydra.sweeper.sampler.seed=0", "objective=clock_kappa"),
-        "clustering.k_clu=range(2,7)",
-    )
+def test_optuna_maximises_the_objective_and_outlives_an_undefined_one(project):
+    search = ["+experiment=optuna", "hydra.sweeper.n_trials=5", "clustering.k_clu=choice(2,3,5)"]
+    with pytest.raises(SystemExit, match="of the jobs failed"):  # two states have no rho
+        project.call(*project.on_traces, *search, "objective=spearman_p")
+    (error, *_) = project.folder.glob("multirun/*/*/*/error.txt")
+    assert "objective=spearman_p is undefined" in error.read_text()
     (results,) = project.folder.glob("multirun/*/*/optimization_results.yaml")
-    best = max(metrics["clock_kappa"] for metrics in project.metrics())
+    best = max(metrics.get("spearman_p", 0) for metrics in project.metrics())
     assert f"best_value: {best}" in results.read_text()
     assert all(run.info.run_name.startswith("k_clu=") for run in project.logged())
 
@@ -60,7 +60,9 @@ def test_optuna_maximises_the_objective(project):
 def test_choosing_runs_to_compare():
     def run(run_id, experiment, sweep=None):
         tags = {"cotstates.sweep": sweep} if sweep else {}
-        return LoggedRun(run_id=run_id, name="", experiment=experiment, is_finished=True, params={}, tags=tags)
+        return LoggedRun(
+            run_id=run_id, name="", experiment=experiment, is_finished=True, params={}, tags=tags
+        )
 
     runs = [run("a1", "x", "s1"), run("a2", "x", "s1"), run("b1", "y", "s2"), run("c1", "x")]
 

@@ -48,3 +48,25 @@ def test_one_class_is_left_out():
     evidence = contrast(draw(np.random.default_rng(0), np.full(20, 5)), correct=[True, None] * 10)
     assert not evidence.tables
     assert "two values" in evidence.omitted["correct_p"]
+
+
+PAIRS = {"group": ["a", "b"] * 40, "question": np.repeat(range(40), 2)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "lengths", "sentence"),
+    [
+        ({"correct": [True, False] * 35 + [False, True] * 5}, [8, 8], "right (b 12%, a 88%)"),
+        (
+            {"correct": [True, True, False, False] * 19 + [None] * 4, "answer": ["1"] * 80},
+            [8, 8],
+            "leave out 4 of 80",
+        ),
+        ({"question": range(80), "id": np.repeat(range(40), 2)}, [8, 8], "40 ids have a different"),
+        ({}, [4, 16], "4.0 times as long"),
+    ],
+)
+def test_other_explanations_of_a_difference_are_named(fields, lengths, sentence):
+    sequences = draw(np.random.default_rng(0), lengths * 40)
+    (warning,) = contrast(sequences, **PAIRS | fields).warnings
+    assert sentence in warning

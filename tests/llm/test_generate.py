@@ -20,18 +20,28 @@ def generate_all(network, settings, requests=REQUESTS, tokenizer=None, **options
     return [found[index] for index in range(len(requests))]
 
 
-@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
-def test_greedy_output_is_token_for_token_that_of_transformers(device, architecture, monkeypatch):
+@pytest.mark.parametrize(
+    ("architecture", "penalty"), [*((name, 1.0) for name in tiny.ARCHITECTURES), ("llama", 1.3)]
+)
+def test_greedy_output_is_token_for_token_that_of_transformers(
+    device, architecture, penalty, monkeypatch
+):
     monkeypatch.setattr(decode, "forward_budget", lambda device: 1)  # read prompts in parts
     network, tokenizer = tiny.make_network(architecture).to(device), tiny.tokenizer()
     network.generation_config.eos_token_id = STOPS
-    found = generate_all(network, Generation(max_new_tokens=30), prefill="Step 1:")
+    found = generate_all(
+        network, Generation(max_new_tokens=30), prefill="Step 1:", repetition_penalty=penalty
+    )
     opening = encode(tokenizer, "Step 1:")
     for request, completion in zip(REQUESTS, found, strict=True):
         prompt = encode(tokenizer, render_prompt(tokenizer, request.prompt)[0]) + opening
         ids = torch.tensor([prompt], device=device)
         output = network.generate(
-            ids, attention_mask=torch.ones_like(ids), max_new_tokens=30, do_sample=False
+            ids,
+            attention_mask=torch.ones_like(ids),
+            max_new_tokens=30,
+            do_sample=False,
+            repetition_penalty=penalty,
         )
         written = output[0, len(prompt) :].tolist()
         assert completion.truncated == (written[-1] not in STOPS)

@@ -70,7 +70,9 @@ def test_every_measure_carries_across_windows(device):
     assert max(len(windows(trace, 48)) for trace in traces) > 3
     for trace, found in zip(traces, read_all(network, traces, measures, window=48), strict=True):
         parts = [
-            plain_states(network, trace.prompt, trace.response[w.start : w.stop], 3)[w.new - w.start :]
+            plain_states(network, trace.prompt, trace.response[w.start : w.stop], 3)[
+                w.new - w.start :
+            ]
             for w in windows(trace, 48)
         ]
         steps = torch.cat(parts).cpu().split(trace.step_sizes.tolist())

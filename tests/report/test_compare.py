@@ -218,3 +218,13 @@ def test_the_latex_compiles(hostile_files, tmp_path, preamble):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "tables.tex"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert result.returncode == 0, result.stdout.decode(errors="replace")[-1000:]
+
+
+def test_controls_cut_offs_and_a_changed_baseline_are_noted():
+    paper = run({"variant": "paper", "embedding": "spectral", K_EIG: 64})
+    assert not any(words in notes([paper]) for words in ("random", "cut off", "not the paper"))
+    assert "method here: embedding=pooled" in notes(
+        [run({"variant": "paper", "embedding": "pooled"})]
+    )
+    assert "random weights in 1 of 2" in notes([paper, run({"embedding.random_weights": True})])
+    assert "in the worst 100%" in notes([run({}, n_truncated=len(made_up().traces))])

@@ -10,7 +10,9 @@ from cotstates.stages.steps import build_corpus, edges_of
 from tests import tiny
 
 PIECES = [*tiny.WORDS[:4], " ", "\n", "\n\n", ". ", "Step 1:", "Step 2:", "≈", "é", "答案。", "🙂"]
-RESPONSES = st.lists(st.sampled_from(PIECES), min_size=1, max_size=30).map("".join).filter(str.strip)
+RESPONSES = (
+    st.lists(st.sampled_from(PIECES), min_size=1, max_size=30).map("".join).filter(str.strip)
+)
 
 
 def spelt_out(text):
@@ -43,7 +45,10 @@ def test_a_token_belongs_to_the_step_of_its_last_character():
 
 def test_a_step_with_no_token_merges_into_the_one_that_holds_its_text():
     trace = Trace(
-        question="q", response="add the boxes", steps=("add", "th", "e boxes"), step_labels=tuple("abc")
+        question="q",
+        response="add the boxes",
+        steps=("add", "th", "e boxes"),
+        step_labels=tuple("abc"),
     )
     split = Segmentation().split(trace)
     sizes = tokenise(tiny.tokenizer(), trace, edges_of(split)).step_sizes

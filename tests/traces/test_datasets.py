@@ -269,3 +269,14 @@ def test_a_correct_field_that_holds_the_gold_number_must_be_remapped(load, share
         load("traces", path)
     traces = load("traces", path, fields={"correct": "is_correct", "answer": "correct"}).traces
     assert (traces[0].answer, sum(trace.correct for trace in traces)) == ("18", 13)
+
+
+def test_reasoning_and_stop_reasons_that_go_unread_are_pointed_out(load, save):
+    file = save(
+        [{"question": "q", "response": "4", "reasoning_content": "Hm", "finish_reason": "length"}]
+    )
+    notes = " ".join(load("traces", file).notes)
+    assert "fields.reasoning=reasoning_content" in notes
+    assert "fields.truncated=finish_reason" in notes
+    fields = {"reasoning": "reasoning_content", "truncated": "finish_reason"}
+    assert load("traces", file, fields=fields).notes == []

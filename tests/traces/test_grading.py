@@ -44,6 +44,12 @@ def verdict(response, answer, grader="auto", question="q", **fields):
         (r"So \boxed{12", "12", None),
         ("<think>The answer is 4.</think>I cannot say.", "4", None),
         ("", "0", None),
+        ("The answer is 18. That is 3 a day for 6 days.", "18", True),
+        ("Answer: 1. She keeps 2 of them.", "1", True),
+        ("The answer is 18.\nThis answer is based on 3 days.", "18", True),
+        ("The answer is 18.\nNo: the answer is therefore 20.", "20", True),
+        ("Answer:\n1. She has 16 eggs at first.\n2. She ends with 9.", "9", True),
+        ("The answer is f\u0131ve.", "5", None),
     ],
 )
 def test_numbers(response, answer, expected):
@@ -113,6 +119,9 @@ def test_choices(response, expected):
         ("The answer is Romeo.", "Rome", False),
         ("So yes, both are poets.", "yes", True),
         ("Answer: no", "False", True),
+        ("Therefore, no, they are not both poets.", "no", True),
+        ("The answer is Mrs. Doubtfire.", "Mrs. Doubtfire", True),
+        ("So it was led by Capt. Cook.", "Capt. Cook", True),
         ("The answer is yes.", "no", False),
         ("There is no doubt about it.", "no", None),
     ],
@@ -198,3 +207,17 @@ def test_public_math_solutions_match_their_answers_only(shared_data):
     ]
     assert all(trace.correct for trace in grade(traces, "math"))
     assert share_wrong_against_shuffled_answers(traces, "math") >= 0.98
+
+
+def test_thinking_that_the_template_opened_can_be_cut_off_too():
+    def trace(response, group):
+        return Trace(question="q", response=response, answer="4", group=group)
+
+    thinkers = [trace(r, "r1") for r in ("So.</think>4", "Hm.</think>5", "Maybe it is 4")]
+    graded = grade([*thinkers, trace("It is 4", "plain")])
+    assert [(t.truncated, t.correct) for t in graded] == [
+        (None, True),
+        (None, False),
+        (True, None),
+        (None, True),
+    ]

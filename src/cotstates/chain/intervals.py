@@ -46,11 +46,21 @@ def bootstrap_chain(
     counts = cells.reshape(-1, k, k)
     _, expected = expected_visits(transition_matrix(counts), plan_from(lengths, opened, simulation))
     matrix = interval(ratio(counts, counts.sum(-1, keepdims=True)), n_questions)
+    # Resampling one or two questions would give a narrow interval, or one of no width.
+    is_seen = _n_questions(sequences, questions) >= MIN_QUESTIONS
     return Intervals(
-        matrix=_widen_rare(matrix, sequences.counts),
-        real=interval(ratio(summed_positions, visits), n_questions),
-        expected=interval(expected, n_questions),
+        matrix=np.where(is_seen[:, None], _widen_rare(matrix, sequences.counts), np.nan),
+        real=np.where(is_seen, interval(ratio(summed_positions, visits), n_questions), np.nan),
+        expected=np.where(is_seen, interval(expected, n_questions), np.nan),
     )
+
+
+def _n_questions(sequences: Sequences, questions: Ints) -> Ints:
+    """(k,) the questions with a step in each state."""
+    is_visited = np.zeros((questions.max() + 1, sequences.k), bool)
+    is_visited[np.repeat(questions, sequences.lengths), sequences.states] = True
+    counts: Ints = is_visited.sum(0)
+    return counts
 
 
 def _widen_rare(ends: Floats, counts: Ints) -> Floats:

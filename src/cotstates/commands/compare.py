@@ -56,6 +56,8 @@ def run(arguments: Namespace) -> None:
     for name, content in files.items():
         write_atomically(folder / name, content)
     console = Console(highlight=False)
+    if sweeps := sorted({run.tags[SWEEP_TAG] for run in chosen if SWEEP_TAG in run.tags}):
+        console.out(f"From the sweep {', '.join(sweeps)}")
     comparison.print(console)
     console.out(f"\nWritten to {folder}")
 
@@ -84,9 +86,7 @@ def choose(
     chosen = []
     for prefix in ids:
         matches = [run for run in runs if run.run_id.startswith(prefix)]
-        require(
-            len(matches) == 1, f"{len(matches)} runs have an id that starts {prefix!r}"
-        )
+        require(len(matches) == 1, f"{len(matches)} runs have an id that starts {prefix!r}")
         chosen += matches
     known_sweeps = sorted({run.tags[SWEEP_TAG] for run in runs if SWEEP_TAG in run.tags})
     for sweep in sweeps or ([] if ids else ["latest"]):

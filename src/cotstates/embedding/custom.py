@@ -2,11 +2,11 @@
 
 import hashlib
 import inspect
-import marshal
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +23,16 @@ if TYPE_CHECKING:
 class CustomEmbedding(Embedding):
     """Subclass this as a frozen dataclass and write `embed`. Its fields become config keys."""
 
+    _code: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        """Hash the code now: the file may be edited while this version is still running."""
+        file = Path(getattr(inspect.getmodule(cls), "__file__", None) or "")
+        # In a notebook there is no file, so each definition of the class counts as new code.
+        source = file.read_bytes() if file.is_file() else uuid.uuid4().bytes
+        inherited = "".join(getattr(base, "_code", "") for base in cls.__bases__)
+        cls._code = hashlib.sha256(inherited.encode() + source).hexdigest()
+
     def embed(self, steps: Sequence["Tensor"]) -> "Tensor":
         """One trace's token states, a float32 (n_tokens, d) tensor a step -> (n_steps, width)."""
         raise NotImplementedError
@@ -37,24 +47,14 @@ class _CustomMeasure:
 
     def key(self) -> Mapping[str, Any]:
         kind = type(self.embedding)
-        own_classes = kind.__mro__[: kind.__mro__.index(CustomEmbedding)]
         return {
             "measure": f"{kind.__module__}.{kind.__qualname__}",
             "fields": asdict(self.embedding),
-            "code": hashlib.sha256(b"".join(map(_code_of, own_classes))).hexdigest(),
+            "code": kind._code,
         }
 
     def meter(self, n_steps: int) -> "_CustomMeter":
         return _CustomMeter(self.embedding)
-
-
-def _code_of(kind: type) -> bytes:
-    """The file that defines a class; in a notebook, where there is none, its compiled methods."""
-    file = getattr(inspect.getmodule(kind), "__file__", None)
-    if file and Path(file).is_file():
-        return Path(file).read_bytes()
-    methods = filter(inspect.isfunction, vars(kind).values())
-    return b"".join(marshal.dumps(method.__code__) for method in methods)
 
 
 class _CustomMeter:

@@ -103,8 +103,11 @@ def _caveats(corpus: Corpus, states: pd.DataFrame, simulation: Simulation) -> li
         f"The rollouts expect under {MIN_VISITS} visits to {{}}, which rho leaves out.": (
             ~states.ranked
         ),
-        "Traces were cut off before an end was seen, so the steps to the end are unknown "
-        "for {}.": states.steps_to_end.isna(),
+        f"Under {MIN_QUESTIONS} questions reach {{}}, too few for an interval.": (
+            states.real_low.isna() & bool(states.real_low.count())
+        ),
+        "Only cut-off traces reach {}, so the other states' steps to the end are those of "
+        "traces that stay out.": states.steps_to_end.isna() & bool(states.steps_to_end.count()),
     }
     for sentence, affected in by_state.items():
         if numbers := [str(state) for state in np.flatnonzero(affected)]:

@@ -10,6 +10,7 @@ import pandas as pd
 from cotstates.arrays import Ints
 from cotstates.chain.sequences import Sequences
 from cotstates.corpus import Corpus
+from cotstates.evidence.confounds import confounds
 from cotstates.evidence.consistency import cut_off
 from cotstates.evidence.permutation import Difference, compare_chains, holm
 from cotstates.evidence.record import Evidence, left_out, measured, warning
@@ -34,7 +35,10 @@ def contrast_groups(
     ]
     by_correct = _contrast("correct", outcomes, corpus, embeddings, seed)
     by_group = _contrast("group", [t.group for t in corpus.traces], corpus, embeddings, seed)
-    return by_correct | by_group | _stacked([by_correct, by_group])
+    evidence = by_correct | by_group | _stacked([by_correct, by_group])
+    if "groups" in evidence.tables:
+        evidence |= Evidence(warnings=confounds(corpus, evidence.tables["groups"]))
+    return evidence
 
 
 def _contrast(

@@ -22,7 +22,9 @@ def implementation(config: Any, device: torch.device, dtype: torch.dtype) -> str
 
 def without_cudnn() -> Any:
     """cuDNN plans afresh for every shape, and here nearly every pass has a new one."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    return sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    )
 
 
 def blocked_attention(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import RepetitionPenaltyLogitsProcessor
 
 from cotstates.errors import require
 from cotstates.llm.batches import in_batches
@@ -25,6 +26,7 @@ def generate(
     settings: Generation,
     *,
     prefill: str = "",
+    repetition_penalty: float = 1.0,
     batch_tokens: int | None = None,
     advance: Callable[[int], None] = lambda n_finished: None,
 ) -> Iterator[dict[int, Completion]]:
@@ -40,12 +42,15 @@ def generate(
     stop_ids = stop_tokens(network, tokenizer)
 
     def work(batch: list[int]) -> list[list[int]]:
+        choose = _chooser(settings, [requests[i].seed for i in batch], len(tokenizer))
+        if repetition_penalty != 1:
+            choose = _penalised(choose, [prompts[i] for i in batch], repetition_penalty)
         return decode_batch(
             network,
             [prompts[i] for i in batch],
             limits=[limits[i] for i in batch],
             stop_ids=stop_ids,
-            choose=_chooser(settings, [requests[i].seed for i in batch], len(tokenizer)),
+            choose=choose,
             advance=advance,
         )
 
@@ -90,6 +95,23 @@ def _chooser(settings: Generation, seeds: list[int], vocabulary: int) -> Choose:
         return sample(logits[:, :vocabulary], draws, settings.temperature, settings.top_p)
 
     return choose
+
+
+def _penalised(choose: Choose, prompts: list[list[int]], penalty: float) -> Choose:
+    """Discourage the tokens that a row's prompt or response already holds."""
+    penalise = RepetitionPenaltyLogitsProcessor(penalty)
+    width = max(map(len, prompts))
+    seen = torch.tensor([prompt + prompt[:1] * (width - len(prompt)) for prompt in prompts])
+
+    def penalised(logits: Tensor, rows: list[int]) -> Tensor:
+        nonlocal seen
+        seen = seen.to(logits.device)
+        tokens = choose(penalise(seen[rows], logits.float()), rows)
+        seen = torch.cat([seen, seen[:, :1]], dim=1)
+        seen[rows, -1] = tokens
+        return tokens
+
+    return penalised
 
 
 def sample(logits: Tensor, draws: Tensor, temperature: float, top_p: float) -> Tensor:

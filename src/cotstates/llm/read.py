@@ -1,7 +1,7 @@
 """Read traces with the model, and hand their token states to the embeddings."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,17 @@ def window_size(wanted: int | None, config: Any) -> int:
         f"model.window={wanted} is more than the model's context, {context}",
     )
     return wanted
+
+
+def with_context_that_fits(trace: TokenisedTrace, size: int) -> TokenisedTrace:
+    """Drop the earliest context that crowds the steps out, down to a window's usual overlap."""
+    head = len(trace.prompt) - trace.n_context
+    room = size - head
+    kept = max(room - len(trace.response), room // 4, 0)
+    if kept >= trace.n_context:
+        return trace
+    prompt = np.delete(trace.prompt, slice(head, len(trace.prompt) - kept))
+    return replace(trace, prompt=prompt, n_context=kept)
 
 
 def windows(trace: TokenisedTrace, size: int) -> list[Window]:

@@ -76,6 +76,20 @@ class LocalGeneration(Generation):
 
     prefill: str | None = "auto"
     """The start of every response; `auto` is "Step 1:" for SmolLM2 and nothing for the rest."""
+    repetition_penalty: float | Literal["auto"] = "auto"
+    """As in transformers; 1 is none. `auto` is 1 but for SmolLM2-135M, which otherwise loops."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.repetition_penalty == "auto" or self.repetition_penalty > 0,
+            f"generation.repetition_penalty must be above 0, not {self.repetition_penalty}",
+        )
+
+    def penalty_for(self, model: Model) -> float:
+        if self.repetition_penalty == "auto":
+            return 1.2 if "smollm2-135m" in model.name.lower() else 1.0
+        return float(self.repetition_penalty)
 
     def prefill_for(self, model: Model) -> str:
         if self.prefill == "auto":

@@ -20,6 +20,8 @@ class TokenisedTrace:
     response: Ints
     step_sizes: Ints
     """The response tokens in each step; 0 for a step that no token ends in."""
+    n_context: int = 0
+    """How many of the prompt's last tokens are response text that comes before the first step."""
 
 
 def encode(tokenizer: Any, text: str) -> list[int]:
@@ -61,6 +63,7 @@ def tokenise(tokenizer: Any, trace: Trace, edges: Sequence[int]) -> TokenisedTra
         prompt=np.array(encode(tokenizer, prompt) + ids[: cuts[0]], np.int32),
         response=np.array(ids[cuts[0] : cuts[-1]], np.int32),
         step_sizes=np.diff(cuts),
+        n_context=int(cuts[0]),
     )
 
 

@@ -89,7 +89,9 @@ def _auroc(analysis: Analysis) -> list[Reading]:
         "correct_auroc": "right from wrong by states, held out",
         "length_auroc": "the same by length alone",
     }
-    return _measured(analysis, meanings) if meanings.keys() <= analysis.metrics.keys() else []
+    if not meanings.keys() <= analysis.metrics.keys():
+        return []
+    return _measured(analysis, meanings | {"auroc_gain": "what the states add to length"})
 
 
 def _measured(analysis: Analysis, meanings: dict[str, str]) -> list[Reading]:

@@ -77,7 +77,7 @@ def _read(
 ) -> None:
     from cotstates.llm.layers import layer_index
     from cotstates.llm.loading import load_config, load_network, load_tokenizer
-    from cotstates.llm.read import read, window_size, windows
+    from cotstates.llm.read import read, window_size, windows, with_context_that_fits
     from cotstates.llm.tokens import tokenise
 
     tokenizer, config = load_tokenizer(model), load_config(model)
@@ -94,8 +94,9 @@ def _read(
     window = window_size(model.window, config)
     n_windows = {}
     for key, trace in tokenised.items():
+        tokenised[key] = fitted = with_context_that_fits(trace, window)
         try:
-            n_windows[key] = len(windows(trace, window))
+            n_windows[key] = len(windows(fitted, window)) + (fitted is not trace)
         except CotstatesError as error:
             raise CotstatesError(f"Trace {missing[key][0].trace_id!r}: {error}") from None
 

@@ -90,7 +90,7 @@ def build_corpus(
         lengths.append(len(with_tokens))
         texts += [trace.response[start:stop] for start, stop in pairwise(merged)]
         labels += [
-            trace.step_labels[split.first_step + step] if trace.step_labels else None
+            (trace.step_labels and trace.step_labels[split.first_step + step]) or None
             for step in with_tokens
         ]
     require(kept, f"None of the {len(traces)} traces has any text to analyse")

@@ -76,7 +76,11 @@ class _LocalWriter:
         return Path(name).name if Path(name).is_absolute() else name
 
     def definition(self) -> dict[str, Any]:
-        return {**identity(self.model), "prefill": self.generation.prefill_for(self.model)}
+        return {
+            **identity(self.model),
+            "prefill": self.generation.prefill_for(self.model),
+            "repetition_penalty": self.generation.penalty_for(self.model),
+        }
 
     def write(self, requests: Sequence[Request], keys: Sequence[str], shelf: Shelf) -> None:
         from cotstates.llm.generate import generate
@@ -91,6 +95,7 @@ class _LocalWriter:
                 requests,
                 self.generation,
                 prefill=self.generation.prefill_for(self.model),
+                repetition_penalty=self.generation.penalty_for(self.model),
                 batch_tokens=self.model.batch_tokens,
                 advance=advance,
             ):

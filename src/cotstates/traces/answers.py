@@ -17,11 +17,20 @@ _ANNOUNCEMENT = re.compile(
 _STATEMENT = re.compile(r"(?:[\s*_:]|\\\[|\$\$)*+([^\n]{1,300})")
 _BARE_LABEL = re.compile(r"\W*answer\W*", re.IGNORECASE)
 _PROSE = re.compile(r"[A-Z][a-z',]+(?:[ ]\S+){3}")
+_STEP_WORD = re.compile(r"\bstep[ ]?\d+", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(?:(?:also|indeed|therefore)[ ])?(?:based|consistent|supported|correct|reasonable|plausible"
+    r"|accurate|derived|obtained|confirmed|verified|because)\b(?![\s:,]+\W{0,3}\d)"
+)
 _STEP_LABEL = re.compile(
     r"\bstep[ ]?\d+|^[ \t#*]*+\d{1,3}[.)](?=[ *]+\S)", re.IGNORECASE | re.MULTILINE
 )
 _COURTESY = re.compile(r"hope (?:this|that)|let me know|feel free", re.IGNORECASE)
-_SENTENCE_BREAK = re.compile(r"(?<=[^A-Z][.!?])(?<!Mr\.|Dr\.|St\.|Jr\.)[ ]+(?=[A-Z])|\n")
+_SENTENCE_BREAK = re.compile(
+    r"(?<=[^A-Z][.!?])"
+    r"(?<!\b(?:M[rst]|Dr|St|[JS]r|Ft|Lt|vs)\.)(?<!\b(?:Mrs|Gen|Col|Sgt|Rev|Gov|Sen)\.)(?<!\b(?:Prof|Capt|Bros)\.)"
+    r"[ ]+(?=[A-Z])|\n"
+)
 
 
 def gold_answer(solution: str) -> str:
@@ -57,7 +66,12 @@ def stated_answers(reply: str) -> Iterator[str]:
     for announcement in reversed(list(_ANNOUNCEMENT.finditer(reply))[-5:]):
         if not (rest := _STATEMENT.match(reply, announcement.end())):
             continue
-        line = _STEP_LABEL.sub("", rest[1].partition("</answer>")[0])
+        line = rest[1].partition("</answer>")[0]
+        # "1. She starts..." may be a list under an "Answer:" heading; "is 18. That..." is not.
+        is_listed = re.match(r"[#* ]*1[.)]", line) and re.search(
+            r"\n[#* ]*2[.)]", reply[rest.end() :]
+        )
+        line = (_STEP_LABEL if is_listed else _STEP_WORD).sub("", line)
         statement = _SENTENCE_BREAK.split(line)[0].strip()
         # "Answer: She starts with 16 eggs. Then..." heads the work, and does not end it.
         heads_the_work = (
@@ -65,7 +79,9 @@ def stated_answers(reply: str) -> Iterator[str]:
             and _PROSE.match(statement)
             and reply[rest.start(1) + len(rest[1]) - len(line) + len(statement) :].strip()
         )
-        if statement and not heads_the_work:
+        # "This answer is based on 3 days" remarks on an answer that came before.
+        is_remark = announcement[0].rstrip("*_ ").endswith(" is") and _REMARK.match(statement)
+        if statement and not heads_the_work and not is_remark:
             yield statement
 
 

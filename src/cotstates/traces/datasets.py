@@ -21,6 +21,10 @@ from cotstates.traces.rows import to_question, to_trace
 Item = TypeVar("Item", Question, Trace)
 
 _TEMPLATE_TOKEN = re.compile(r"<[|\uff5c][\w\u2581]+[|\uff5c]>|<start_of_turn>|\[INST\]")
+_OFTEN_UNREAD = {
+    "reasoning": ("reasoning", "reasoning_content", "thinking"),
+    "truncated": ("finish_reason", "stop_reason"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,6 +203,11 @@ def _traces(records: dict[int, Record], settings: DatasetSettings, notes: list[s
     if left_out:
         counts = ", ".join(f"{kind} ({count})" for kind, count in left_out.most_common())
         notes.append(f"read the first user message and the assistant turns; left out {counts}.")
+    first = next(iter(records.values()))
+    for name, usual in _OFTEN_UNREAD.items():
+        found = [key for key in first.row.data if key in usual]
+        if found and not first.has(name):
+            notes.append(f"{found[0]!r} is not read; dataset.fields.{name}={found[0]} would.")
     if n_rendered := sum(bool(_TEMPLATE_TOKEN.search(trace.prompt or "")) for trace in traces):
         notes.append(
             f"{n_rendered} prompts already hold a chat template, and the reader adds its own. "

@@ -28,6 +28,7 @@ _BARE_LETTER = re.compile(r"\b(?![AI][ ](?!is\b|or\b|and\b|because\b)[a-z]|I')([
 _NEGATION = re.compile(r"\b(?:not|isn't|incorrect|wrong|unlikely)\b", re.IGNORECASE)
 _INLINE_MATHS = re.compile(r"\$([^$]{1,300})\$|\\\((.{1,300}?)\\\)|\\\[(.{1,300}?)\\\]")
 _YES_OR_NO = {" yes ": True, " true ": True, " no ": False, " false ": False}
+_CONNECTIVE = re.compile(r"^ (?:so|thus|therefore|hence|in conclusion) ")
 _TIMEOUT_SECONDS = 5
 
 
@@ -170,6 +171,7 @@ def by_text(reply: str, golds: Sequence[str], question: str) -> bool | None:
     if said in wanted:
         return True
     if wanted[0] in _YES_OR_NO:
+        said = _CONNECTIVE.sub(" ", said)
         verdict = re.search(r"^ no | (?:yes|(?<!not )true|false) | no $", said)
         return _YES_OR_NO[verdict[0]] == _YES_OR_NO[wanted[0]] if verdict else None
     named = [gold for gold in wanted if gold.strip() and gold in said]
@@ -178,7 +180,7 @@ def by_text(reply: str, golds: Sequence[str], question: str) -> bool | None:
     # "Who is older, Ann or Bo?" A sentence may name both, so only its place shows the choice.
     asked = _words(question.rpartition("Question:")[2])
     if " or " in asked and any(gold in asked for gold in named):
-        said = re.sub(r"^ (?:so|thus|therefore|hence) ", " ", said)
+        said = _CONNECTIVE.sub(" ", said)
         is_chosen = any(said.startswith(g) or said.endswith((f" is{g}", f" was{g}")) for g in named)
         return True if is_chosen else None
     return None if stated and " or " in said and " or " not in "".join(named) else True

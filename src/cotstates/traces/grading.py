@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, get_args
 
@@ -10,7 +10,7 @@ from cotstates.errors import require
 from cotstates.traces.graders import by_choice, by_math, by_number, by_text, options_in
 from cotstates.traces.numbers import as_number, numbers_in
 from cotstates.traces.records import Trace
-from cotstates.traces.thinking import ends_while_thinking, thinking_end
+from cotstates.traces.thinking import CLOSE, OPEN, ends_while_thinking, thinking_end
 
 Grader = Literal["auto", "number", "math", "choice", "text"]
 Outcome = Literal["right", "wrong", "cut_off", "unreadable", "ungraded"]
@@ -31,12 +31,20 @@ def grade(traces: Iterable[Trace], grader: str = "auto") -> list[Trace]:
         grader == "auto" or grader in _RULES,
         f"dataset.grader={grader!r} is not one of auto, {', '.join(_RULES)}.",
     )
-    return [_graded(trace, grader) for trace in traces]
+    return [_graded(trace, grader) for trace in _with_cut_off_thinking(list(traces))]
+
+
+def _with_cut_off_thinking(traces: list[Trace]) -> Iterator[Trace]:
+    """Where a group's template opened the block, a response with no tag never closed it."""
+    sizes = Counter(trace.group for trace in traces)
+    only_closed = Counter(t.group for t in traces if CLOSE in t.response and OPEN not in t.response)
+    for trace in traces:
+        was_opened = only_closed[trace.group] > sizes[trace.group] / 2
+        is_open = ends_while_thinking(OPEN * was_opened + trace.response)
+        yield replace(trace, truncated=True) if trace.truncated is None and is_open else trace
 
 
 def _graded(trace: Trace, grader: str) -> Trace:
-    if trace.truncated is None and ends_while_thinking(trace.response):
-        trace = replace(trace, truncated=True)
     if trace.correct is not None or trace.answer is None or trace.truncated:
         return trace
     if grader == "auto":

@@ -6,7 +6,7 @@ from cotstates.traces.blocks import Blocks
 
 _WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _STEP = re.compile(
-    rf"step[ \t\xa0]{{0,3}}#?(\d{{1,4}}|{'|'.join(_WORDS)})(?:[ ]of[ ]\d+|/\d+)?(?!\w|\.\d)"
+    rf"step[ \t\xa0]{{0,3}}#?(\d{{1,4}}|(?a:{'|'.join(_WORDS)}))(?:[ ]of[ ]\d+|/\d+)?(?!\w|\.\d)"
     r"|step[ ]?(\d{1,4})(?=__)",
     re.IGNORECASE,
 )

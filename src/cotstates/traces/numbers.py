@@ -14,7 +14,8 @@ _WORDS = {word: value for value, word in enumerate(_UNITS.split())} | {
 }
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _WORD = re.compile(
-    rf"\b({'|'.join(_WORDS)})(?:[ -]({'|'.join(_UNITS.split()[1:10])}))?\b", re.IGNORECASE
+    rf"\b({'|'.join(_WORDS)})(?:[ -]({'|'.join(_UNITS.split()[1:10])}))?\b",
+    re.IGNORECASE | re.ASCII,  # or a dotless i would match too
 )
 _NUMBER = re.compile(
     r"(?P<minus>(?<![\w)])(?<![\d)][ ])-)?[$€£]?(?<![\d^])(?<!\d\.)"

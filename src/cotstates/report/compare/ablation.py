@@ -9,7 +9,7 @@ from cotstates.report.compare.axes import GROUPS
 from cotstates.report.compare.design import Condition, Design, Spread
 from cotstates.report.compare.matching import ari
 from cotstates.report.compare.metrics import CONTROLS, SPREAD
-from cotstates.report.compare.notes import stand_in_notes
+from cotstates.report.compare.notes import baseline_notes, stand_in_notes
 from cotstates.report.compare.table import Table
 from cotstates.report.formats import MISSING, number
 
@@ -42,7 +42,7 @@ def ablation_table(design: Design, metrics: Sequence[str]) -> Table | None:
     return Table(
         title="Ablation",
         caption=" ".join([_CAPTION, *[SPREAD] * seeded]),
-        caveats=list(stand_in_notes(design.runs)),
+        caveats=[*stand_in_notes(design.runs), *baseline_notes(design.runs)],
         files_only=["changes"],
         controls=CONTROLS.values(),
         values=pd.DataFrame(values),

@@ -1,7 +1,11 @@
 """What a reader must know before drawing a conclusion from a comparison."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
+from cotstates.embedding.spectral import Spectral
+from cotstates.logbook import flatten
+from cotstates.provenance import MANY_CUT_OFF
 from cotstates.report.compare.axes import differing_keys
 from cotstates.report.compare.design import STEPS, Design
 from cotstates.report.compare.runs import ComparedRun
@@ -12,6 +16,7 @@ from cotstates.report.naming import reader_of
 def notes_on(design: Design, metrics: Sequence[str]) -> list[str]:
     return [
         *stand_in_notes(design.runs),
+        *baseline_notes(design.runs),
         # Table 2 shows rho whichever metrics were asked for.
         *(
             note
@@ -19,6 +24,7 @@ def notes_on(design: Design, metrics: Sequence[str]) -> list[str]:
             for note in cautions(design.runs, metric)
         ),
         *_rho_against_its_control(design.runs),
+        *_warnings_of_the_runs(design.runs),
         *_how_runs_were_grouped(design),
         *_what_is_missing(design.runs, metrics),
     ]
@@ -35,6 +41,25 @@ def stand_in_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
         )
     if any(not analysis.settings.get("writer") for analysis in read):
         yield "Where the writer is unknown, the model named is the reader."
+    if untrained := [run for run in runs if run.config.get("embedding.random_weights") == "True"]:
+        yield (
+            f"The reader has random weights in {len(untrained)} of {counted(len(runs), 'run')}, "
+            "as a control."
+        )
+
+
+def baseline_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
+    """Overrides given to an ablation apply to its `paper` variant too."""
+    paper = {"embedding": "spectral", "clustering": "kmeans"}
+    baselines = [run.config for run in runs if run.config.get("variant") == "paper"]
+    changed = {
+        f"{key}={config[key]}"
+        for config in baselines
+        for key, value in (paper | flatten({"embedding": asdict(Spectral())})).items()
+        if config.get(key, str(value)) != str(value)
+    }
+    if changed:
+        yield f"The variant `paper` is not the paper's method here: {', '.join(sorted(changed))}."
 
 
 def cautions(runs: Sequence[ComparedRun], metric: str) -> Iterator[str]:
@@ -59,6 +84,17 @@ def _rho_against_its_control(runs: Sequence[ComparedRun]) -> Iterator[str]:
             f"In {tied} of {counted(len(scored), 'run')} with a rho, token counts alone give one "
             "at least as high: there it is no evidence that the states carry meaning."
         )
+
+
+def _warnings_of_the_runs(runs: Sequence[ComparedRun]) -> Iterator[str]:
+    cut_off = [run.metrics.get("n_truncated", 0) / len(run.analysis.traces) for run in runs]
+    if many := sum(share > MANY_CUT_OFF for share in cut_off):
+        yield (
+            f"In {many} of {counted(len(runs), 'run')}, over {MANY_CUT_OFF:.0%} of the traces "
+            f"were cut off before their end, and in the worst {max(cut_off):.0%}."
+        )
+    if warned := sum(bool(run.analysis.warnings) for run in runs):
+        yield f"runs.csv has the warnings of {counted(warned, 'run')}."
 
 
 def _how_runs_were_grouped(design: Design) -> Iterator[str]:

@@ -1,0 +1,75 @@
+"""What else could explain a difference between groups, or between right and wrong."""
+
+from collections import defaultdict
+
+import pandas as pd
+from scipy import stats
+
+from cotstates.corpus import Corpus
+from cotstates.traces.grading import outcome
+
+UNEQUAL_LENGTHS = 2
+FEW_QUESTIONS = 100
+
+
+def confounds(corpus: Corpus, groups: pd.DataFrame) -> list[str]:
+    """Warnings about the contrasts that the `groups` table lists."""
+    made = set(groups["contrast"])
+    found = [
+        "correct" in made and _ungraded(corpus),
+        "correct" in made and _accuracy_differs(corpus),
+        "group" in made and _unpaired(corpus),
+        *(_unequal_lengths(corpus, groups[groups["contrast"] == name]) for name in sorted(made)),
+    ]
+    return [sentence for sentence in found if sentence]
+
+
+def _ungraded(corpus: Corpus) -> str | None:
+    n = sum(t.correct is None and outcome(t) != "ungraded" for t in corpus.traces)
+    if not n:
+        return None
+    return (
+        f"Right against wrong, and the AUROCs, leave out {n} of {len(corpus.traces)} traces "
+        "whose answer was cut off or unreadable."
+    )
+
+
+def _accuracy_differs(corpus: Corpus) -> str | None:
+    graded = [trace for trace in corpus.traces if trace.correct is not None and trace.group]
+    table = pd.crosstab(
+        pd.Series([t.group for t in graded]), pd.Series([t.correct for t in graded])
+    )
+    if min(table.shape) < 2 or stats.chi2_contingency(table).pvalue > 0.05:
+        return None
+    share = table[True] / table.sum(axis=1)
+    return (
+        f"The groups differ in how often they are right ({share.idxmin()} {share.min():.0%}, "
+        f"{share.idxmax()} {share.max():.0%}), so right against wrong and the AUROCs partly "
+        "tell the groups apart. Run each group alone to rule that out."
+    )
+
+
+def _unpaired(corpus: Corpus) -> str | None:
+    by_id = defaultdict(list)
+    for trace, question in zip(corpus.traces, corpus.question_index.tolist(), strict=True):
+        if trace.id is not None:
+            by_id[trace.id].append((trace.group, question))
+    shared = [rows for rows in by_id.values() if len({group for group, _ in rows}) > 1]
+    n = sum(len({question for _, question in rows}) > 1 for rows in shared)
+    if not n:
+        return None
+    return (
+        f"{n} ids have a different question text in different groups. Traces are paired by that "
+        "text, so these count as different questions."
+    )
+
+
+def _unequal_lengths(corpus: Corpus, groups: pd.DataFrame) -> str | None:
+    steps = groups["mean_steps"]
+    if steps.max() < UNEQUAL_LENGTHS * steps.min() or corpus.question_index.max() >= FEW_QUESTIONS:
+        return None
+    return (
+        f"By `{groups['contrast'].iloc[0]}`, one group's traces are "
+        f"{steps.max() / steps.min():.1f} times as long as another's. With so few questions the "
+        "test then rejects too often."
+    )
