@@ -105,7 +105,7 @@ def _run(composed: DictConfig, choices: dict[str, Any], folder: Path, sweep: Swe
         logbook = describe_job(values, choices, sweep, "invalid settings")
         with job.tracked(config.parse_tracking(values), logbook):  # leaves a FAILED run
             raise
-    if values["variant"]:  # it may have swapped the embedding
+    if values.get("variant"):  # it may have swapped the embedding
         choices["embedding"] = short_name(embedding := settings.method.embedding)
         values["embedding"] = {
             key: value

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from cotstates.method import Method, short_name
@@ -68,5 +69,7 @@ def _is_stand_in(traces: Sequence[Trace], method: Method) -> bool:
 
 def names_one_model(one: str, other: str) -> bool:
     """`Qwen2.5` and `hf/Qwen/Qwen2.5` may both be `Qwen/Qwen2.5`; `me/Qwen2.5` is another."""
+    if Path(one).is_absolute() != Path(other).is_absolute():  # a download keeps only the name
+        one, other = last_part(one), last_part(other)
     a, b = ("/" + name.replace("\\", "/").strip("/").casefold() for name in (one, other))
     return a.endswith(b) or b.endswith(a)

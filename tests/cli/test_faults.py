@@ -26,6 +26,14 @@ def statuses(project, uri=None):
     return [run.info.status for run in project.logged(uri)]
 
 
+def wait_for_batches(project, process, n):
+    def has_them():
+        assert process.poll() is None, process.communicate()[0]
+        return len(list(project.cache.glob("v1/readings/*/*.npz"))) >= n
+
+    wait_for(has_them)
+
+
 def files_holding(folder, text):
     return [f for f in folder.rglob("*") if f.is_file() and text.encode() in f.read_bytes()]
 
@@ -49,7 +57,7 @@ def test_an_interrupted_run_resumes(project, many_batches, passes, number, code,
     process = project.start(
         *many_batches, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     )
-    wait_for(lambda: len(list(project.cache.glob("v1/readings/*/*.npz"))) >= 3)
+    wait_for_batches(project, process, 3)
     process.send_signal(number)
     output, _ = process.communicate(timeout=60)
     assert (process.returncode, "Traceback" in output) == (code, False)
@@ -126,7 +134,7 @@ def test_a_real_server_gets_the_run_and_its_death_loses_nothing(project, many_ba
         assert cs.load_run(fetched).metrics == project.metrics()[0]
 
         process = project.start(*many_batches, f"tracking.uri={uri}")
-        wait_for(lambda: len(list(project.cache.glob("v1/readings/*/*.npz"))) >= 10)
+        wait_for_batches(project, process, 10)
         kill_tree(server.pid)
         output += process.communicate(timeout=300)[0]
     assert process.returncode == 1
@@ -151,7 +159,7 @@ def test_deferred_runs_open_no_database_and_are_logged_once(project):
 def test_an_interrupted_parallel_sweep_leaves_no_run_running(project, many_batches):
     parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1"]
     process = project.start("-m", *many_batches, *parallel)
-    wait_for(lambda: any(project.cache.glob("v1/readings/*/*.npz")))
+    wait_for_batches(project, process, 1)
     process.terminate()
     process.communicate(timeout=120)
     assert (process.returncode, set(statuses(project))) == (143, {"KILLED"})

@@ -1,8 +1,8 @@
-import os
 
 """Single runs of the command, and its subcommands."""
 
 import json
+import os
 
 import pandas as pd
 import pytest
