@@ -6,4 +6,4 @@ top_p: 1.0
 samples: 1        # traces a question
 seed: 0
 prefill: auto     # the start of every response: "Step 1:" for SmolLM2, else nothing
-repetition_penalty: auto  # 1, which is none; 1.2 for SmolLM2-135M, which otherwise loops
+repetition_penalty: auto  # 1, which is none; 1.1 for SmolLM2-135M, which otherwise loops

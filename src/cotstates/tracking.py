@@ -171,7 +171,7 @@ class Run:
 
     @property
     def link(self) -> str:
-        page = f"/#/experiments/{self._experiment_id}/runs/{self._id}"
+        page = f"/#/experiments/{self._experiment_id}/runs/{self._id}?workflowType=machine_learning"
         uri = redact(self._store.uri)
         if uri.startswith("http"):
             return uri.replace("***@", "").rstrip("/") + page

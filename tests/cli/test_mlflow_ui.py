@@ -31,8 +31,10 @@ def test_the_ui_shows_a_sweep_its_images_and_a_working_report(project, browser):
 
         page.goto(f"{runs}/{run.info.run_id}/model-metrics")
         page.get_by_placeholder(re.compile("Search metric")).fill("sankey")
-        image = page.locator("img[src*='sankey']").first
-        page.wait_for_function("image => image.naturalWidth > 100", arg=image.element_handle())
+        page.get_by_role("heading", name="sankey").wait_for()
+        page.wait_for_function(
+            "[...document.images].some(i => i.src.startsWith('blob:') && i.naturalWidth > 100)"
+        )
 
         page.goto(f"{runs}/{run.info.run_id}/artifacts/report.html")
         report = page.frame_locator("iframe")

@@ -1,4 +1,3 @@
-
 """Single runs of the command, and its subcommands."""
 
 import json

@@ -46,7 +46,7 @@ def test_an_ablation_writes_once_and_shares_its_passes(project, passes):
 
 
 def test_optuna_maximises_the_objective_and_outlives_an_undefined_one(project):
-    search = ["+experiment=optuna", "hydra.sweeper.n_trials=5", "clustering.k_clu=choice(2,3,5)"]
+    search = ["+experiment=optuna", "hydra.sweeper.n_trials=5", "clustering.k_clu=choice(3,2,5)"]
     with pytest.raises(SystemExit, match="of the jobs failed"):  # two states have no rho
         project.call(*project.on_traces, *search, "objective=spearman_p")
     (error, *_) = project.folder.glob("multirun/*/*/*/error.txt")

@@ -5,6 +5,7 @@ import torch
 from cotstates import CotstatesError, Spectral, SpectralStep, spectral_vectors
 from cotstates.embedding import gram
 from cotstates.embedding.eigenvalues import eigenvalues
+from cotstates.embedding.tokens import Block
 from tests.tiny import assert_spectra_match, plain_spectra
 
 
@@ -22,6 +23,30 @@ def test_spectra_match_a_float64_loop(device, kind, dim):
     embedding = kind(k_eig=dim or 160, projection_dim=dim, projection_seed=3)
     found = spectral_vectors([step.to(device) for step in steps], embedding)
     assert_spectra_match(found, plain_spectra(steps, dim, 3, cumulative=kind is Spectral))
+
+
+@pytest.mark.parametrize("loops", [True, False], ids=["as_on_a_cpu", "as_on_a_gpu"])
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_a_block_of_traces_in_any_shares(threads, loops, monkeypatch):
+    monkeypatch.setattr(gram, "_loops_pay", lambda x: loops)
+    monkeypatch.setattr(gram, "CPU_CHUNK_BYTES", 300_000)
+    by_trace = [np.array(sizes) for sizes in ([5, 122, 1, 1, 60], [3], [140, 2], [20] * 9)]
+    traces = [token_states(sizes, seed=seed) for seed, sizes in enumerate(by_trace)]
+    sizes = np.concatenate(by_trace)
+    block = Block(
+        states=torch.cat([step for steps in traces for step in steps]),
+        sizes=sizes,
+        rows=np.arange(len(sizes)),
+        step_offsets=np.zeros_like(sizes),
+        trace_offsets=np.concatenate([np.cumsum(s) - s for s in by_trace]),
+    )
+    meter, before = Spectral().measure().meter(len(sizes)), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        meter.add(block)
+    finally:
+        torch.set_num_threads(before)
+    assert_spectra_match(meter.result(), np.concatenate(list(map(plain_spectra, traces))))
 
 
 def test_a_long_trace_stays_accurate_across_chunks(device, monkeypatch):

@@ -1,11 +1,11 @@
 """Eigenvalues of many small symmetric matrices, the fastest way each device has."""
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from importlib.util import find_spec
 
 import torch
 from torch import Tensor
+
+from cotstates.embedding.threads import each_on_one_thread
 
 CUSOLVER_BATCH = 1024  # much larger batches fail
 
@@ -17,26 +17,8 @@ def eigenvalues(matrices: Tensor) -> Tensor:
 
 
 def _on_cpu(matrices: Tensor) -> Tensor:
-    """LAPACK gains little from threads on a small matrix, so each thread takes its own share."""
-    threads = torch.get_num_threads()
-    if threads == 1 or len(matrices) < threads:
-        return torch.linalg.eigvalsh(matrices)  # type: ignore[no-any-return]
-    try:
-        shares = _workers(threads).map(_on_one_thread, matrices.chunk(threads))
-        return torch.cat(list(shares))
-    finally:
-        torch.set_num_threads(threads)
-
-
-@cache
-def _workers(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="eigenvalues")
-
-
-def _on_one_thread(matrices: Tensor) -> Tensor:
-    torch.get_num_threads()  # a thread's first call applies the process's setting, so make it now
-    torch.set_num_threads(1)
-    return torch.linalg.eigvalsh(matrices)  # type: ignore[no-any-return]
+    shares = matrices.chunk(torch.get_num_threads())
+    return torch.cat(each_on_one_thread(torch.linalg.eigvalsh, shares))
 
 
 def _on_cuda(matrices: Tensor) -> Tensor:

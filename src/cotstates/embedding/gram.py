@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cotstates.arrays import Floats, Ints
 from cotstates.embedding.eigenvalues import eigenvalues
+from cotstates.embedding.threads import each_on_one_thread
 from cotstates.embedding.tokens import Block
 
 CPU_CHUNK_BYTES = 16 * 2**20
@@ -25,29 +26,25 @@ class SpectrumMeter:
         self._cumulative = cumulative
         self._projection = projection_dim, projection_seed
         self._spectra: Floats = np.empty((0, 0), np.float32)
-        self._last_gram = torch.empty(0)  # carries G across chunks and windows
+        self._last_gram = torch.empty(0)  # carries G across windows
 
     def add(self, block: Block) -> None:
-        x = self._project(block.states)  # (n_tokens, width)
-        width = x.shape[1]
-        if not self._spectra.size:
-            self._spectra = np.empty((self._n_steps, width), np.float32)
-        tokens_before = block.trace_offsets if self._cumulative else block.step_offsets
-        starts = np.cumsum(block.sizes) - block.sizes
+        before = block.trace_offsets if self._cumulative else block.step_offsets
+        edges = np.append(0, np.cumsum(block.sizes))
 
-        chunk_bytes = GPU_CHUNK_BYTES if x.is_cuda else CPU_CHUNK_BYTES
-        piece_bytes = max(width, int(block.sizes.max())) * width * x.element_size()
-        per_chunk = max(1, chunk_bytes // piece_bytes)
-        for first in range(0, len(starts), per_chunk):
-            chunk = slice(first, first + per_chunk)
-            grams = local_grams(x, starts[chunk], block.sizes[chunk])
-            self._accumulate(grams, restarts=tokens_before[chunk] == 0)
-            spectra = eigenvalues(grams).clamp_min(0).cpu().numpy()
-            # n tokens give at most n non-zero eigenvalues; the rest is rounding noise.
-            ranks = tokens_before[chunk] + block.sizes[chunk]
-            spectra[np.arange(width) >= ranks[:, None]] = 0
-            # The later piece of a step that a window cut overwrites the earlier one.
-            self._spectra[block.rows[chunk]] = spectra
+        def measure(share: slice) -> tuple[Floats, Tensor]:
+            x = self._project(block.states[edges[share.start] : edges[share.stop]])
+            return _spectra(x, block.sizes[share], before[share], self._last_gram)
+
+        n_shares = torch.get_num_threads() if block.states.is_cpu else 1
+        parts, last_grams = zip(
+            *each_on_one_thread(measure, _shares(before, n_shares)), strict=True
+        )
+        self._last_gram = last_grams[-1]
+        if not self._spectra.size:
+            self._spectra = np.empty((self._n_steps, len(self._last_gram)), np.float32)
+        # The later piece of a step that a window cut overwrites the earlier one.
+        self._spectra[block.rows] = np.concatenate(parts)
 
     def result(self) -> Floats:
         return self._spectra
@@ -57,24 +54,75 @@ class SpectrumMeter:
         dim, seed = self._projection
         return x if dim is None else x @ _projection(x.shape[1], dim, seed, x.device, x.dtype)
 
-    def _accumulate(self, grams: Tensor, restarts: np.ndarray) -> None:
-        """G_t = G_(t-1) + local G_t, in place, starting afresh where `restarts` says."""
-        if not restarts[0]:
-            grams[0] += self._last_gram
-        for first, stop in pairwise([0, *np.flatnonzero(restarts).tolist(), len(grams)]):
-            if stop - first > 1:
-                grams[first:stop].cumsum_(dim=0)
-        self._last_gram = grams[-1].clone()
+
+def _shares(before: Ints, n_shares: int) -> list[slice]:
+    """At most n runs of about as many pieces each, cut only where G starts afresh."""
+    allowed = np.append(np.flatnonzero(before == 0), len(before))
+    wanted = np.linspace(0, len(before), n_shares + 1)[1:]
+    cuts = allowed[np.abs(allowed - wanted[:, None]).argmin(axis=1)]
+    return [slice(*ends) for ends in pairwise(sorted({0, *cuts.tolist()}))]
+
+
+def _spectra(x: Tensor, sizes: Ints, before: Ints, gram: Tensor) -> tuple[Floats, Tensor]:
+    """The spectrum after each piece of x, and the last G.
+
+    `before` counts the earlier tokens in each piece's G, and `gram` is the G that came before x.
+    """
+    width, stops, ranks = x.shape[1], np.cumsum(sizes), before + sizes
+    spectra = np.zeros((len(sizes), width), np.float32)
+    # Under `width` tokens, the smaller X X^T has the same non-zero eigenvalues.
+    is_short = (ranks < width) & (ranks <= stops) & _loops_pay(x)
+    for row in np.flatnonzero(is_short):
+        tokens = x[stops[row] - ranks[row] : stops[row]]
+        spectra[row, : ranks[row]] = torch.linalg.eigvalsh(tokens @ tokens.T).numpy()[::-1]
+
+    chunk_bytes = GPU_CHUNK_BYTES if x.is_cuda else CPU_CHUNK_BYTES
+    per_chunk = max(1, chunk_bytes // (max(width, int(sizes.max())) * width * x.element_size()))
+    for first in range(0, len(sizes), per_chunk):
+        chunk = slice(first, first + per_chunk)
+        grams = local_grams(x, (stops - sizes)[chunk], sizes[chunk])
+        _accumulate(grams, gram, restarts=before[chunk] == 0)
+        gram = grams[-1].clone()
+        rows = np.flatnonzero(~is_short[chunk])
+        if rows.size:
+            wanted = grams if len(rows) == len(grams) else grams[rows]
+            spectra[first + rows] = eigenvalues(wanted).cpu().numpy()
+    # n tokens give at most n non-zero eigenvalues; the rest is rounding noise.
+    spectra[np.arange(width) >= ranks[:, None]] = 0
+    return spectra.clip(min=0), gram
+
+
+def _accumulate(grams: Tensor, previous: Tensor, restarts: np.ndarray) -> None:
+    """G_t = G_(t-1) + local G_t, in place, starting afresh where `restarts` says."""
+    if not restarts[0]:
+        grams[0] += previous
+    for first, stop in pairwise([0, *np.flatnonzero(restarts).tolist(), len(grams)]):
+        if _loops_pay(grams):
+            for earlier, later in pairwise(grams[first:stop]):
+                later.add_(earlier)
+        elif stop - first > 1:
+            grams[first:stop].cumsum_(dim=0)
 
 
 def local_grams(x: Tensor, starts: Ints, sizes: Ints) -> Tensor:
     """X_t^T X_t for each run of rows of x: (n_tokens, width) -> (n_runs, width, width)."""
+    if _loops_pay(x):
+        grams = x.new_empty(len(sizes), x.shape[1], x.shape[1])
+        for gram, start, size in zip(grams, starts, sizes, strict=True):
+            tokens = x[start : start + size]
+            torch.mm(tokens.T, tokens, out=gram)
+        return grams
     offsets = np.arange(sizes.max())
     is_padding = offsets >= sizes[:, None]
     rows = np.where(is_padding, 0, starts[:, None] + offsets)
     padded = x[torch.as_tensor(rows, device=x.device)]  # (n_runs, longest, width)
     padded *= torch.as_tensor(~is_padding, device=x.device)[..., None]
     return padded.mT @ padded
+
+
+def _loops_pay(x: Tensor) -> bool:
+    """On a CPU a call costs less than padding does; on a GPU it is the other way round."""
+    return x.is_cpu
 
 
 @lru_cache(maxsize=8)

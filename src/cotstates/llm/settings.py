@@ -88,7 +88,7 @@ class LocalGeneration(Generation):
 
     def penalty_for(self, model: Model) -> float:
         if self.repetition_penalty == "auto":
-            return 1.2 if "smollm2-135m" in model.name.lower() else 1.0
+            return 1.1 if "smollm2-135m" in model.name.lower() else 1.0
         return float(self.repetition_penalty)
 
     def prefill_for(self, model: Model) -> str:
