@@ -29,12 +29,12 @@ from cotstates.stages.steps import edges_of, read_steps
 from cotstates.stages.workspace import Workspace
 from cotstates.traces.io import read_traces, write_traces
 
-MODEL = Model(name="HuggingFaceTB/SmolLM2-135M-Instruct", dtype="bfloat16")
+MODEL = Model(name="HuggingFaceTB/SmolLM2-135M-Instruct")
 TRACES_A_BATCH = 48  # about what a GPU writes to one file
 
 
-def fill(source: Path, source_cache: str | None, n_steps: int, folder: Path) -> None:
-    """Write `traces.jsonl` and its readings into a new folder."""
+def fill(source: Path, source_cache: str | None, n_steps: int, folder: Path) -> Model:
+    """Write `traces.jsonl` and its readings into a new folder. Returns their reader."""
     real, made_up = Workspace(cache=Cache(source_cache)), Workspace(cache=Cache(folder / "cache"))
     model, traces = pin(MODEL, real), read_traces(source)
     edges = [edges_of(Segmentation().split(trace)) for trace in traces]
@@ -56,11 +56,12 @@ def fill(source: Path, source_cache: str | None, n_steps: int, folder: Path) -> 
         if n_steps <= 0:
             break
     write_traces(copies, folder / "traces.jsonl")
+    return model
 
 
-def analyse(folder: Path) -> dict[str, float]:
+def analyse(folder: Path, model: Model) -> dict[str, float]:
     command = [sys.executable, "-m", "cotstates", "dataset=traces", "dataset.path=traces.jsonl"]
-    command += [f"model.name={MODEL.name}", f"model.dtype={MODEL.dtype}", "hydra.run.dir=run"]
+    command += [f"model.name={model.name}", f"model.dtype={model.dtype}", "hydra.run.dir=run"]
     command += ["cache_dir=cache", "cache_only=true", "tracking.uri=sqlite:///mlflow.db"]
     cache_bytes = Cache(folder / "cache").sizes()["readings"]
     start = time.perf_counter()
@@ -90,10 +91,10 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             # Apart, since a child's peak memory starts at its parent's.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                pool.submit(
+                model = pool.submit(
                     fill, arguments.traces, arguments.cache_dir, n_steps, Path(folder)
                 ).result()
-            results.append(analyse(Path(folder)))
+            results.append(analyse(Path(folder), model))
     for name in results[0]:
         values = [result[name] for result in results]
         growth = f"{values[-1] / values[-2]:8.1f} times" if len(values) > 1 else ""
