@@ -1,4 +1,4 @@
-"""Serve a SmolLM2 model with llama.cpp on loopback, from the same bfloat16 weights."""
+"""Serve a SmolLM2 model with llama.cpp on loopback, from the same weights in the same dtype."""
 
 import json
 import socket
@@ -48,8 +48,8 @@ def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
             halves = weights.view(-1, 2, config.head_dim // 2, config.hidden_size)
             weights = halves.transpose(1, 2).flatten(0, 2)
         target = names.get_name(name, try_suffixes=[".weight"])
-        if weights.ndim == 1:
-            writer.add_tensor(target, weights.float().numpy())
+        if weights.ndim == 1 or weights.dtype == torch.float32:
+            writer.add_tensor(target, weights.float().contiguous().numpy())
         else:
             raw = weights.bfloat16().contiguous().view(torch.uint8).numpy()
             writer.add_tensor(target, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)

@@ -68,6 +68,6 @@ def tokens_that_fit(network: Any) -> int:
     width = head_dim * (getattr(config, "num_key_value_heads", None) or heads)
     token_bytes: int = 2 * config.num_hidden_layers * width * network.dtype.itemsize
     if network.device.type != "cuda":
-        return int(1.5 * 2**30) // token_bytes
+        return 2 * 2**30 // token_bytes
     torch.cuda.empty_cache()
     return int(0.6 * torch.cuda.mem_get_info(network.device)[0]) // token_bytes
