@@ -46,7 +46,8 @@ def describe_job(
         shown = _short_paths(values[key]) if key == "dataset.path" else values[key]
         is_clear = last_words.count(word) == 1 and word not in ("name", "seed", "path")
         setting = f"{word if is_clear else key}={shown}"
-        name = f"{setting} · " + f"{name} ".replace(f" {setting} ", " ").strip()
+        rest = f"{name} ".replace(f" {setting} ", " ").strip().split(" · ")
+        name = " · ".join([setting, *(part for part in rest if part != shown)])
     return Logbook(
         name=redact(name),
         experiment=str(config["tracking"]["experiment"]),
