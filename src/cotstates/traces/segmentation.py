@@ -133,11 +133,6 @@ def segmentation_summary(
     metrics["share_without_markers"] = sum(not s.has_markers for _, s in kept) / len(kept)
     notes = [f"Traces split by each rule: {_listing(overall)}."]
     notes[0] += f" Without step markers: {metrics['share_without_markers']:.0%}."
-    if overall["none"] > len(kept) / 2:
-        warnings.append(
-            f"{overall['none']} of {len(kept)} traces are a single step, and so have no "
-            "transition. Try another segmentation."
-        )
 
     by_group: dict[str, Counter[str]] = {}
     for trace, split in kept:
