@@ -69,6 +69,8 @@ def serving(server: Path, network: Any, tokenizer: Any, slots: int) -> Iterator[
         write_gguf(network, tokenizer, model := Path(folder, "model.gguf"))
         options = {"model": model, "host": "127.0.0.1", "port": port, "parallel": slots}
         options |= {"ctx-size": slots * TOKENS_A_SLOT, "threads": torch.get_num_threads()}
+        if network.dtype == torch.float32:  # its fastest settings there; the defaults are slower
+            options |= {"flash-attn": "off", "cache-type-k": "f32", "cache-type-v": "f32"}
         flags = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
         with subprocess.Popen([server, *flags, "--log-disable"]) as process:
             try:
