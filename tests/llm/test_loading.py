@@ -21,6 +21,11 @@ def test_a_loaded_model_computes_what_was_saved(device, architecture, tmp_path):
     torch.testing.assert_close(network(ids.to(device)).logits.cpu(), expected, atol=1e-3, rtol=0)
 
 
+def test_no_kernel_is_fetched_from_the_hub(device, tmp_path):
+    network = load_network(Model(name=str(tiny.save_model(tmp_path)), device=device))
+    assert not network.use_kernels
+
+
 def test_random_weights_are_repeatable_and_not_the_checkpoints(device, tiny_model):
     def weights(device, random_weights):
         model = Model(name=str(tiny_model), device=device, dtype="float32")

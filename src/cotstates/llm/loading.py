@@ -147,7 +147,11 @@ def _pretrained(model: Model) -> PreTrainedModel:
         source["config"] = config
     with explained(model.name), _quantisation_explained(model), _no_progress_bar_once_downloaded():
         network, report = auto.from_pretrained(
-            **source, **_options(model), device_map=device_map, output_loading_info=True
+            **source,
+            **_options(model),
+            device_map=device_map,
+            output_loading_info=True,
+            use_kernels=False,  # on a GPU it would fetch code from the Hub, and fail offline
         )
         missing = set(report["missing_keys"])  # transformers would fill these at random
         if base_of(model.name):
