@@ -25,13 +25,13 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from benchmarks.tiny_architectures import DEPTH, VARIANTS, VOCABULARY, tiny_network
 from cotstates import CotstatesError, Model, Pooled
-from cotstates.llm import architectures, decode, generate
+from cotstates.llm import architectures, decode, generate, rows
 from cotstates.llm.layers import layer_index
 from cotstates.llm.loading import load_config, load_network
 from cotstates.llm.read import read
 from cotstates.llm.settings import Generation
 from cotstates.llm.tokens import encode, render_prompt
-from cotstates.llm.writer import Request
+from cotstates.llm.writer import Kept, Request
 from tests import tiny
 
 WITH_IMAGES = [
@@ -44,11 +44,13 @@ WITH_IMAGES = [
     "qwen3_vl_moe",
 ]
 TRACES = tiny.token_traces(4, seed=3, longest_step=14)
-REQUESTS = [Request(" ".join(tiny.WORDS[i : i + n]), seed=i) for i, n in enumerate((1, 22, 6, 13))]
+SPANS = (0, 1), (1, 23), (1, 7), (3, 16)  # the second and third share a prefix
+REQUESTS = [Request(" ".join(tiny.WORDS[slice(*span)]), seed=i) for i, span in enumerate(SPANS)]
 STOPS = list(range(1, 24))  # many, so that rows end at different times
 NEW_TOKENS = 12
 TOLERANCE = 2e-3
 LAYERS = {"last layer": -1, "middle layer": DEPTH // 2}
+KEPT = (DEPTH // 2, DEPTH)
 MATCHES = "matches"
 
 
@@ -132,23 +134,34 @@ def _writes_alike(network: Any, original: Any) -> bool:
     seen, chooser = defaultdict(list), generate._chooser
 
     def recording(settings: Generation, seeds: list[int], vocabulary: int) -> decode.Choose:
-        def choose(logits: Tensor, rows: list[int]) -> Tensor:
-            for row, values in zip(rows, logits, strict=True):
+        def choose(logits: Tensor, going: list[int]) -> Tensor:
+            for row, values in zip(going, logits, strict=True):
                 seen[seeds[row]].append(values.clone())
-            return chooser(settings, seeds, vocabulary)(logits, rows)
+            return chooser(settings, seeds, vocabulary)(logits, going)
 
         return choose
 
     settings = Generation(max_new_tokens=NEW_TOKENS)
-    in_parts = patch.object(decode, "forward_budget", lambda device: 1)
+    in_parts = patch.object(rows, "forward_budget", lambda device: 16)
     with patch.object(generate, "_chooser", recording), in_parts:
-        batches = list(generate.generate(network, tiny.tokenizer(), REQUESTS, settings))
-    found = {row: list(done.token_ids) for batch in batches for row, done in batch.items()}
+        batches = generate.generate(network, tiny.tokenizer(), REQUESTS, settings, layers=KEPT)
+        found = {row: done for batch in batches for row, done in batch.items()}
     expected = (_plain_writing(original, request) for request in REQUESTS)
     return all(
-        found[row] == ids and _is_close(torch.stack(seen[row]), logits)
+        list(found[row].token_ids) == ids
+        and _is_close(torch.stack(seen[row][:NEW_TOKENS]), logits)
+        and _kept_alike(found[row].kept, original)
         for row, (ids, logits) in enumerate(expected)
     )
+
+
+@torch.inference_mode()
+def _kept_alike(kept: Kept | None, network: Any) -> bool:
+    """Where none are kept, the trace is read afterwards."""
+    if kept is None:
+        return True
+    output = network(input_ids=torch.tensor([kept.ids]), output_hidden_states=True, use_cache=False)
+    return all(_is_close(kept.states[n], output.hidden_states[n][0]) for n in KEPT)
 
 
 def _is_close(found: Tensor, expected: Tensor) -> bool:

@@ -24,7 +24,7 @@ from cotstates.llm.loading import load_network, load_tokenizer
 from cotstates.llm.tokens import TokenisedTrace, tokenise
 from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.pin import pin
-from cotstates.pipeline.steps import edges_of, read_steps
+from cotstates.pipeline.steps import read_steps
 from cotstates.pipeline.workspace import Workspace
 from cotstates.traces.loading.trace_format import read_traces
 
@@ -49,7 +49,7 @@ def needed_flops(network: Any, traces: Sequence[TokenisedTrace]) -> float:
 def reading(file: Path, model: Model, workspace: Workspace) -> tuple[float, list[Any]]:
     """Returns the plain loop's seconds, and the token states of each trace's steps."""
     traces, tokenizer, rule = read_traces(file), load_tokenizer(model), Segmentation()
-    tokenised = [tokenise(tokenizer, trace, edges_of(rule.split(trace))) for trace in traces]
+    tokenised = [tokenise(tokenizer, trace, rule.split(trace).edges) for trace in traces]
     stock = baselines.stock_network(model)
     load_network(model)
     baselines.read_one(stock, tokenised[0])

@@ -24,8 +24,8 @@ import numpy as np
 from cotstates import Model, Segmentation, Spectral
 from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.pin import pin
-from cotstates.pipeline.readings import reading_key, reading_shelf
-from cotstates.pipeline.steps import edges_of, read_steps
+from cotstates.pipeline.reading_plan import reading_key, reading_shelf
+from cotstates.pipeline.steps import read_steps
 from cotstates.pipeline.workspace import Workspace
 from cotstates.traces.loading.trace_format import read_traces, write_traces
 
@@ -37,7 +37,7 @@ def fill(source: Path, source_cache: str | None, n_steps: int, folder: Path) -> 
     """Write `traces.jsonl` and its readings into a new folder. Returns their reader."""
     real, made_up = Workspace(cache=Cache(source_cache)), Workspace(cache=Cache(folder / "cache"))
     model, traces = pin(MODEL, real), read_traces(source)
-    edges = [edges_of(Segmentation().split(trace)) for trace in traces]
+    edges = [Segmentation().split(trace).edges for trace in traces]
     keys = list(map(reading_key, traces, edges))
     read_steps(traces, model, Segmentation(), Spectral(), real)
     rows = reading_shelf(model, Spectral(), real).get(keys)

@@ -1,11 +1,12 @@
 import pytest
 import torch
 
+from cotstates.llm.architectures import PLAIN
 from cotstates.llm.attention import BLOCKED, implementation
 from tests import tiny
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gemma"])
+@pytest.mark.parametrize("architecture", PLAIN)
 @pytest.mark.parametrize("length", [1, 2, 64, 150])
 def test_blocked_attention_is_causal_attention(architecture, length):
     network = tiny.make_network(architecture)

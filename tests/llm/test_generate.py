@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from cotstates import CotstatesError
-from cotstates.llm import decode
+from cotstates.llm import decode, kv_cache, rows
 from cotstates.llm.architectures import BATCHED
+from cotstates.llm.attention import BLOCKED
 from cotstates.llm.generate import generate, sample, stop_tokens
 from cotstates.llm.settings import Generation
 from cotstates.llm.tokens import encode, render_prompt
@@ -30,7 +31,7 @@ def generate_all(network, settings, requests=REQUESTS, tokenizer=None, **options
 def test_greedy_output_is_token_for_token_that_of_transformers(
     device, architecture, penalty, monkeypatch
 ):
-    monkeypatch.setattr(decode, "forward_budget", lambda device: 1)  # read prompts in parts
+    monkeypatch.setattr(rows, "forward_budget", lambda device: 1)  # read prompts in parts
     network, tokenizer = tiny.make_network(architecture).to(device), tiny.tokenizer()
     network.generation_config.eos_token_id = STOPS
     requests = [replace(r, start=["Step 1:", "", "First add"][r.seed % 3]) for r in REQUESTS]
@@ -108,5 +109,63 @@ def test_an_unknown_architecture_writes_the_same_by_its_own_generate(temperature
     network.generation_config.update(eos_token_id=STOPS, repetition_penalty=5.0, min_new_tokens=9)
     expected = generate_all(network, settings, repetition_penalty=1.2)
     monkeypatch.setitem(BATCHED, "writing", frozenset())
-    monkeypatch.setattr(decode, "_Batch", None)
+    monkeypatch.setattr(decode, "Rows", None)
     assert generate_all(network, settings, repetition_penalty=1.2) == expected
+
+
+def tokens_read(network):
+    counts = []
+    network.get_input_embeddings().register_forward_hook(
+        lambda _, args, __: counts.append(args[0].numel())
+    )
+    return counts
+
+
+@pytest.mark.parametrize("attention", [None, BLOCKED])
+@pytest.mark.parametrize("seed", range(6))
+def test_rows_that_share_any_prefix_write_and_keep_what_they_would_alone(
+    device, attention, seed, monkeypatch
+):
+    monkeypatch.setattr(rows, "forward_budget", lambda device: [1, 40, 400][seed % 3])
+    monkeypatch.setattr(kv_cache, "GROWTH", 5)
+    rng, prompts = np.random.default_rng(seed), [[7]]
+    for _ in range(9):  # a random tree, with repeats and with prompts that end inside others
+        stem = prompts[rng.integers(len(prompts))]
+        tail = rng.integers(14, 300, rng.choice([0, 1, 30])).tolist()
+        prompts.append(stem[: rng.integers(1, len(stem) + 2)] + tail)
+    prompts.sort(key=len, reverse=True)
+    network, plain = tiny.make_network().to(device), tiny.make_network().to(device)
+    if attention:
+        network.set_attn_implementation(attention)
+    limits = rng.integers(1, 20, len(prompts)).tolist()
+    found = decode.decode_batch(
+        network, prompts, limits=limits, stop_ids=STOPS, choose=greedy, layers=[0, 2, 3]
+    )
+    for prompt, limit, written in zip(prompts, limits, found, strict=True):
+        ids = torch.tensor([prompt], device=device)
+        options = {"max_new_tokens": limit, "do_sample": False, "eos_token_id": STOPS}
+        ids = plain.generate(ids, attention_mask=torch.ones_like(ids), **options)
+        assert written.tokens == ids[0, len(prompt) :].tolist()
+        read = ids[:, :-1] if written.tokens[-1] in STOPS else ids
+        expected = plain(read, output_hidden_states=True).hidden_states
+        for layer in (0, 2, 3):
+            torch.testing.assert_close(written.states[layer], expected[layer][0], atol=1e-3, rtol=0)
+
+
+def greedy(logits, rows):
+    return logits.argmax(dim=-1)
+
+
+def test_samples_of_a_question_read_its_prompt_once():
+    network, prompts = tiny.make_network(), [list(range(2, 302)), list(range(50, 330))]
+    counts = tokens_read(network)
+    decode.decode_batch(
+        network, [p for p in prompts for _ in range(8)], limits=[1] * 16, stop_ids=[], choose=greedy
+    )
+    assert 580 < sum(counts) < 2 * 580  # and not 8 times
+
+
+def test_no_hook_outlives_writing():
+    network = tiny.make_network()
+    assert all(c.kept for c in generate_all(network, Generation(max_new_tokens=3), layers=[1, 3]))
+    assert not any(part._forward_hooks or part._forward_pre_hooks for part in network.modules())

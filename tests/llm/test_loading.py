@@ -29,7 +29,8 @@ def test_no_kernel_is_fetched_from_the_hub(device, tmp_path):
 def test_random_weights_are_repeatable_and_not_the_checkpoints(device, tiny_model):
     def weights(device, random_weights):
         model = Model(name=str(tiny_model), device=device, dtype="float32")
-        return load_network(model, random_weights=random_weights).lm_head.weight.cpu()
+        network = load_network(model, random_weights=random_weights)
+        return network.get_input_embeddings().weight.cpu()
 
     first = weights(device, True)
     assert not torch.allclose(first, weights(device, False))

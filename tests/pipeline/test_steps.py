@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cotstates import Segmentation, Trace
 from cotstates.llm.tokens import decode, encode, render_prompt, tokenise
-from cotstates.pipeline.steps import build_corpus, edges_of
+from cotstates.pipeline.steps import build_corpus
 from tests import tiny
 
 PIECES = [*tiny.WORDS[:4], " ", "\n", "\n\n", ". ", "Step 1:", "Step 2:", "≈", "é", "答案。", "🙂"]
@@ -27,7 +27,7 @@ def test_no_text_or_token_is_lost_or_counted_twice(response, rule, has_ids):
     ids = spelt_out(response) if has_ids else None
     trace = Trace(question="q", response=response, token_ids=ids)
     split = Segmentation(rule=rule).split(trace)
-    tokens = tokenise(tokenizer, trace, edges_of(split))
+    tokens = tokenise(tokenizer, trace(split))
     corpus = build_corpus([trace], [split], [tokens.step_sizes])
     assert tokens.response.tolist() == list(ids or encode(tokenizer, response))
     assert "".join(corpus.texts) == response
@@ -51,7 +51,7 @@ def test_a_step_with_no_token_merges_into_the_one_that_holds_its_text():
         step_labels=tuple("abc"),
     )
     split = Segmentation().split(trace)
-    sizes = tokenise(tiny.tokenizer(), trace, edges_of(split)).step_sizes
+    sizes = tokenise(tiny.tokenizer(), trace(split)).step_sizes
     corpus = build_corpus([trace], [split], [sizes])
     assert (corpus.texts, corpus.labels) == (["add ", "the boxes"], ["a", "c"])
 

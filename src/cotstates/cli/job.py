@@ -16,6 +16,7 @@ from cotstates.embedding.base import Embedding
 from cotstates.errors import CotstatesError, require
 from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.order import analyse_traces
+from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.responses import traces_of
 from cotstates.pipeline.workspace import NotCached, Workspace
 from cotstates.report.summary import print_summary
@@ -38,7 +39,10 @@ def run_job(
     """Returns the objective; NaN for a shard, and where it is undefined."""
     options, folder = settings.options, job.folder
     workspace = Workspace(
-        cache=Cache(options.cache_dir), cache_only=options.cache_only, upcoming=upcoming
+        cache=Cache(options.cache_dir),
+        cache_only=options.cache_only,
+        upcoming=upcoming,
+        read_ahead=options.read_ahead,
     )
     if options.shard.index is not None:
         job.begin()
@@ -78,9 +82,10 @@ def _analyse(settings: Settings, workspace: Workspace, folder: Path) -> Result:
     with workspace.timed("loading"):
         dataset = load_dataset(settings.dataset)
     check_inputs(folder, settings.dataset.input_files(), dataset.traces)
+    view = View(settings.method.segmentation, settings.method.embedding)
     try:
         analysis = analyse_traces(
-            traces_of(dataset, settings.method.model, settings.generation, workspace),
+            traces_of(dataset, settings.method.model, settings.generation, workspace, view),
             settings.method,
             workspace,
             dataset={"name": settings.dataset.name, "label": settings.label},

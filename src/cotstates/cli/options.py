@@ -47,6 +47,7 @@ class Options:
     cache_only: bool
     shard: Shard
     tracking: Tracking
+    read_ahead: Literal["auto", "all", "none"] = "auto"
 
     def __post_init__(self) -> None:
         patterns = (re.sub("<.*?>", ".+", name) + "(_low|_high)?" for name in METRICS)

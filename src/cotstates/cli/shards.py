@@ -6,9 +6,9 @@ from cotstates.cli.options import Settings
 from cotstates.errors import require
 from cotstates.llm.revisions import is_fingerprint, known_commit
 from cotstates.pipeline.pin import pin
+from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
 from cotstates.pipeline.responses import traces_of
-from cotstates.pipeline.steps import edges_of
 from cotstates.pipeline.workspace import NotCached, Workspace
 from cotstates.traces.grading.cut_off import with_cut_off_thinking
 from cotstates.traces.loading.datasets import Dataset
@@ -29,10 +29,9 @@ def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace)
         "A branch could move between shards, so pin the model: "
         f"model.revision=\"'{model.revision}'\"",
     )
-    traces = traces_of(part, method.model, settings.generation, workspace)
-    traces = with_trace_ids(traces)
-    edges = [edges_of(method.segmentation.split(trace)) for trace in traces]
-    measure_steps(traces, edges, model, method.embedding, workspace)
+    view = View(method.segmentation, method.embedding)
+    traces = with_trace_ids(traces_of(part, method.model, settings.generation, workspace, view))
+    measure_steps(traces, list(map(view.segmentation.split, traces)), model, view, workspace)
 
 
 def missing(dataset: Dataset, settings: Settings, workspace: Workspace) -> str:

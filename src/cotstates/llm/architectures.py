@@ -34,6 +34,8 @@ BATCHED: dict[Task, frozenset[str]] = {
     "reading": frozenset((_BOTH + _READING_ONLY).split()),
     "writing": frozenset((_BOTH + _WRITING_ONLY).split()),
 }
+PLAIN = ("llama", "qwen2", "qwen3", "gemma")
+"""Those that get our own attention and matrix products on a CPU."""
 _BOTH_WAYS: dict[str, list[object]] = {
     "use_bidirectional_attention": [True, "all"],  # Gemma
     "is_causal": [False],

@@ -1,6 +1,6 @@
 """Write responses with a local model. None of the checkpoint's own sampling settings apply."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -15,14 +15,14 @@ from transformers import (
 from cotstates.errors import require
 from cotstates.llm.architectures import longest_batched
 from cotstates.llm.batches import in_batches
-from cotstates.llm.decode import Choose, decode_batch
+from cotstates.llm.decode import Choose, Written, decode_batch
 from cotstates.llm.kv_cache import tokens_that_fit
 from cotstates.llm.loading import context_length
 from cotstates.llm.own_generate import decode_alone
 from cotstates.llm.settings import Chat, Generation
 from cotstates.llm.tokens import decode, encode, render_prompt
 from cotstates.llm.turns import ends_of_turn
-from cotstates.llm.writer import Advance, Completion, Request
+from cotstates.llm.writer import Advance, Completion, Kept, Request
 from cotstates.traces.thinking import begins_thinking
 
 
@@ -35,9 +35,10 @@ def generate(
     repetition_penalty: float = 1.0,
     chat: Chat = Chat(),
     batch_tokens: int | None = None,
+    layers: Collection[int] = (),
     advance: Advance = lambda n_finished: None,
 ) -> Iterator[dict[int, Completion]]:
-    """Yield a batch at a time: request index -> completion."""
+    """Yield a batch at a time: request index -> completion, with the states at `layers`."""
     rendered = [render_prompt(tokenizer, request.prompt, chat) for request in requests]
     # A template's `<think>` or the like joins the response, to show where thinking begins.
     openings = [
@@ -53,8 +54,10 @@ def generate(
     longest_response = max(limits, default=0)
     lengths = [len(prompt) + longest_response for prompt in prompts]
     alone_above = longest_batched(network.config.to_dict(), "writing")
+    if longest_batched(network.config.to_dict(), "reading") < max(lengths, default=0):
+        layers = ()  # hooks do not find this architecture's states
 
-    def work(batch: list[int]) -> list[list[int]]:
+    def work(batch: list[int]) -> list[Written]:
         choose = _chooser(settings, [requests[i].seed for i in batch], len(tokenizer))
         if repetition_penalty != 1:
             choose = _penalised(choose, [prompts[i] for i in batch], repetition_penalty)
@@ -64,21 +67,25 @@ def generate(
                 network, prompts[first], limit=limits[first], stop_ids=stop_ids, choose=choose
             )
             advance(1)
-            return [written]
+            return [Written(written, {})]
         return decode_batch(
             network,
             [prompts[i] for i in batch],
             limits=[limits[i] for i in batch],
             stop_ids=stop_ids,
             choose=choose,
+            layers=layers,
             advance=advance,
         )
 
-    def completion(index: int, written: list[int]) -> Completion:
-        has_ended = written[-1] in stop_ids
-        ids = openings[index] + (written[:-1] if has_ended else written)
+    def completion(index: int, written: Written) -> Completion:
+        has_ended = written.tokens[-1] in stop_ids
+        new = written.tokens[:-1] if has_ended else written.tokens
         return Completion(
-            text=decode(tokenizer, ids), truncated=not has_ended, token_ids=tuple(ids)
+            text=decode(tokenizer, openings[index] + new),
+            truncated=not has_ended,
+            token_ids=tuple(openings[index] + new),
+            kept=Kept(prompts[index] + new, written.states) if written.states else None,
         )
 
     budget = batch_tokens or (tokens_that_fit(network) if alone_above else 1)

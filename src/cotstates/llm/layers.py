@@ -1,12 +1,12 @@
 """Run a model only as deep as the layers that are wanted."""
 
 import inspect
-from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
 
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from cotstates.embedding.base import Layer
@@ -79,21 +79,39 @@ def _one_stream(
 
 def by_hooks(network: PreTrainedModel, ids: Tensor, layers: Collection[int]) -> dict[int, Tensor]:
     """With no logits, no deeper layer and no mask: causal attention hides the padding."""
-    depth = network.config.get_text_config().num_hidden_layers
+    with tapped(network, layers, stop=True) as found, without_cudnn():
+        _body(network)(input_ids=ids, use_cache=False)
+    return found
+
+
+@contextmanager
+def tapped(
+    network: PreTrainedModel, layers: Collection[int], *, stop: bool = False
+) -> Iterator[dict[int, Tensor]]:
+    """Collect these layers' states from a pass inside the block, and perhaps end it there."""
     found: dict[int, Tensor] = {}
 
-    def keep_input(index: int, _: nn.Module, args: Any, kwargs: Any) -> None:
-        found[index] = args[0] if args else kwargs["hidden_states"]
-        if index == max(layers):
+    def keep(layer: int, states: Tensor) -> None:
+        found[layer] = states
+        if stop and layer == max(layers):
             raise _DeepEnough
 
-    with ExitStack() as hooks, without_cudnn(), suppress(_DeepEnough):
-        for index in set(layers) - {depth}:
-            block = _blocks(network, depth)[index]
-            hook = block.register_forward_pre_hook(partial(keep_input, index), with_kwargs=True)
-            hooks.enter_context(hook)
-        found[depth] = _body(network)(input_ids=ids, use_cache=False).last_hidden_state
-    return found
+    with ExitStack() as hooks, suppress(_DeepEnough):
+        for layer in set(layers):
+            hooks.enter_context(on_layer(network, layer, partial(keep, layer)))
+        yield found
+
+
+def on_layer(
+    network: PreTrainedModel, layer: int, see: Callable[[Tensor], None]
+) -> RemovableHandle:
+    """Show `see` the layer's (batch, length, d) states in each pass, while the handle is open."""
+    depth = network.config.get_text_config().num_hidden_layers
+    if layer == depth:
+        return _body(network).register_forward_hook(lambda _, __, out: see(out.last_hidden_state))
+    return _blocks(network, depth)[layer].register_forward_pre_hook(
+        lambda _, args, kwargs: see(args[0] if args else kwargs["hidden_states"]), with_kwargs=True
+    )
 
 
 def _body(network: PreTrainedModel) -> nn.Module:

@@ -34,6 +34,7 @@ from cotstates.llm.architectures import BATCHED, longest_batched, why_not_causal
 from cotstates.llm.attention import implementation
 from cotstates.llm.causality import not_causal, require_causal
 from cotstates.llm.devices import device_name, resolve_device, resolve_dtype
+from cotstates.llm.products import speed_up
 from cotstates.llm.revisions import commit_of, explained
 from cotstates.llm.settings import Model
 
@@ -103,6 +104,7 @@ def load_network(model: Model, *, random_weights: bool = False) -> PreTrainedMod
         torch.cuda.empty_cache()
         network = (_random if random_weights else _pretrained)(model).eval()
         require_causal(model.name, network)
+        speed_up(network, int8=model.int8)
         log.info("%s runs on %s, in %s.", model.name, devices_of(network), resolve_dtype(model))
         if alone := [t for t in BATCHED if not longest_batched(network.config.to_dict(), t)]:
             log.info("Its %s is done a trace at a time, which is slower.", " and ".join(alone))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cotstates.llm.settings import LocalGeneration, Model
-from cotstates.llm.writer import Advance, Completion, Request
+from cotstates.llm.writer import Advance, Completion, Layers, Request
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class LocalWriter:
         }
 
     def write(
-        self, requests: Sequence[Request], advance: Advance
+        self, requests: Sequence[Request], advance: Advance, layers: Layers = tuple
     ) -> Iterator[dict[int, Completion]]:
         from cotstates.llm.generate import generate
         from cotstates.llm.loading import load_network, load_tokenizer
@@ -41,5 +41,6 @@ class LocalWriter:
             repetition_penalty=self.settings.penalty_for(self.model),
             chat=self.model.chat,
             batch_tokens=self.model.batch_tokens,
+            layers=layers(),
             advance=advance,
         )

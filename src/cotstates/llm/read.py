@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from cotstates.arrays import Floats, Ints
@@ -15,8 +16,14 @@ from cotstates.llm.batches import forward_budget, in_batches
 from cotstates.llm.layers import hidden_states
 from cotstates.llm.loading import context_length
 from cotstates.llm.tokens import TokenisedTrace
+from cotstates.llm.writer import Kept
 
 DEFAULT_WINDOW = 8192
+
+Measures = Sequence[tuple[int, Measure]]
+"""What to take, and at which layer."""
+StatesOf = Callable[[Sequence["Window"]], dict[int, Tensor]]
+"""A window of each trace -> layer -> (n_tokens, d) for the tokens that those windows count."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +77,13 @@ def windows(trace: TokenisedTrace, size: int) -> list[Window]:
 def read(
     network: PreTrainedModel,
     traces: Sequence[TokenisedTrace],
-    measures: Sequence[tuple[int, Measure]],
+    measures: Measures,
     *,
     window: int,
     batch_tokens: int | None = None,
     advance: Callable[[int], None] = lambda n_tokens: None,
 ) -> Iterator[dict[int, list[Floats]]]:
-    """Take every (layer, measure) in one pass over traces that each have a token.
+    """Take every measure in one pass over traces that each have a token.
 
     Yields a batch at a time: trace index -> for each measure, a row for each step with tokens.
     """
@@ -93,34 +100,72 @@ def read(
         yield dict(zip(batch, results, strict=True))
 
 
-@torch.inference_mode()
+def holds(kept: Kept, trace: TokenisedTrace, measures: Measures, window: int) -> bool:
+    """Whether the states kept in writing are the ones that reading would give."""
+    ids = [*trace.prompt.tolist(), *trace.response.tolist()]
+    has_layers = all(layer in kept.states for layer, _ in measures)
+    return has_layers and len(ids) <= window and ids == kept.ids[: len(ids)]
+
+
+def measure_kept(
+    kept: Sequence[Kept], traces: Sequence[TokenisedTrace], measures: Measures
+) -> Iterator[dict[int, list[Floats]]]:
+    """As `read`, with no pass of the model, for traces whose states `holds` accepts."""
+    lengths = [len(trace.prompt) + len(trace.response) for trace in traces]
+
+    def work(batch: list[int]) -> list[list[Floats]]:
+        def states_of(_: Sequence[Window]) -> dict[int, Tensor]:
+            return {
+                n: torch.cat([kept[i].states[n][len(traces[i].prompt) : lengths[i]] for i in batch])
+                for n, _ in measures
+            }
+
+        return _measure([traces[i] for i in batch], measures, max(lengths), states_of)
+
+    budget = forward_budget(next(iter(kept[0].states.values())).device)
+    for batch, results in in_batches(lengths, budget, work):
+        yield dict(zip(batch, results, strict=True))
+
+
 def _read_batch(
     network: PreTrainedModel,
     traces: list[TokenisedTrace],
-    measures: Sequence[tuple[int, Measure]],
+    measures: Measures,
     window: int,
     advance: Callable[[int], None],
 ) -> list[list[Floats]]:
-    step_sizes = [trace.step_sizes[trace.step_sizes > 0] for trace in traces]
-    last_rows = np.cumsum([len(sizes) for sizes in step_sizes])
-    meters = [measure.meter(int(last_rows[-1])) for _, measure in measures]
-
-    for spans in zip(*(windows(trace, window) for trace in traces), strict=True):
+    def states_of(spans: Sequence[Window]) -> dict[int, Tensor]:
         ids, is_counted = _padded(traces, spans, network.device)
         states = hidden_states(network, ids, {layer for layer, _ in measures})
-        states = {layer: found[is_counted.to(found.device)] for layer, found in states.items()}
-        pieces = _pieces(step_sizes, spans)
-        for (layer, _), meter in zip(measures, meters, strict=True):
+        advance(sum(span.stop - span.new for span in spans))
+        return {layer: found[is_counted.to(found.device)] for layer, found in states.items()}
+
+    return _measure(traces, measures, window, states_of)
+
+
+@torch.inference_mode()
+def _measure(
+    traces: list[TokenisedTrace], measures: Measures, window: int, states_of: StatesOf
+) -> list[list[Floats]]:
+    by_measure = [
+        [t.other_steps.get(n, t.step_sizes) for t in traces] for n in range(len(measures))
+    ]
+    steps = [[sizes[sizes > 0] for sizes in by_trace] for by_trace in by_measure]
+    last_rows = [np.cumsum(list(map(len, by_trace))) for by_trace in steps]
+    meters = [m.meter(int(rows[-1])) for (_, m), rows in zip(measures, last_rows, strict=True)]
+
+    for spans in zip(*(windows(trace, window) for trace in traces), strict=True):
+        states = states_of(spans)
+        for (layer, _), meter, step_sizes in zip(measures, meters, steps, strict=True):
             require(
                 states[layer].sum(dtype=torch.float32).isfinite(),
                 f"The model's states at layer {layer} hold NaN or infinity; "
                 "try model.dtype=float32",
             )
-            meter.add(Block(states=states[layer], **pieces))
-        advance(sum(span.stop - span.new for span in spans))
+            meter.add(Block(states=states[layer], **_pieces(step_sizes, spans)))
 
-    by_measure = [np.split(meter.result(), last_rows[:-1]) for meter in meters]
-    return [list(results) for results in zip(*by_measure, strict=True)]
+    split = [np.split(m.result(), rows[:-1]) for m, rows in zip(meters, last_rows, strict=True)]
+    return [list(results) for results in zip(*split, strict=True)]
 
 
 def _padded(

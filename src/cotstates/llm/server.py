@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.replies import completion_of
 from cotstates.llm.settings import Model, ServerGeneration
-from cotstates.llm.writer import Advance, Completion, Failure, Request
+from cotstates.llm.writer import Advance, Completion, Failure, Layers, Request
 from cotstates.support.credentials import redact
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class ServerWriter:
         return {"server": server, "name": self.name, **self.reader.chat.key(), **fields}
 
     def write(
-        self, requests: Sequence[Request], advance: Advance
+        self, requests: Sequence[Request], advance: Advance, layers: Layers = tuple
     ) -> Iterator[dict[int, Completion | Failure]]:
         import openai
 

@@ -41,6 +41,8 @@ class Model:
     device: str = "auto"
     dtype: DType = "auto"
     """`auto` is bfloat16 where the device computes it natively, else float32."""
+    int8: bool = False
+    """Round the matrix products to 8 bits, which is faster on a CPU and less exact."""
     window: int | None = None
     """Tokens read at once; None is the model's context, at most 8192."""
     batch_tokens: int | None = None
@@ -57,6 +59,7 @@ class Model:
             f"model.device must be auto, cpu, cuda, cuda:N or mps, not {self.device!r}",
         )
         require_choice("model.dtype", self.dtype, get_args(DType))
+        require_choice("model.int8", self.int8, (True, False))
         require_whole("model.window", self.window, 16, or_else=[None])
         require_whole("model.batch_tokens", self.batch_tokens, 1, or_else=[None])
         require(isinstance(self.system_prompt, str | None), "model.system_prompt must be text")
@@ -69,7 +72,8 @@ class Model:
     def identity(self) -> dict[str, Any]:
         """What defines a pinned model's output. A folder is known by its content alone."""
         name = None if is_fingerprint(self.revision) else self.name
-        return {"name": name, "revision": self.revision, "dtype": self.dtype, **self.chat.key()}
+        weights = {"name": name, "revision": self.revision, "dtype": self.dtype}
+        return weights | self.chat.key() | ({"int8": True} if self.int8 else {})
 
 
 @dataclass(frozen=True, kw_only=True)

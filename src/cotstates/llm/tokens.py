@@ -1,8 +1,8 @@
 """From text to tokens, and from tokens to steps."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class TokenisedTrace:
     """The response tokens in each step; 0 for a step that no token ends in."""
     n_context: int = 0
     """How many of the prompt's last tokens are response text that comes before the first step."""
+    other_steps: Mapping[int, Ints] = field(default_factory=dict)
+    """A measure's place -> its own `step_sizes`, if it splits the same tokens otherwise."""
 
 
 def encode(tokenizer: TokenizersBackend, text: str) -> list[int]:

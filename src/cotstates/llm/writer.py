@@ -1,10 +1,15 @@
 """What writes responses, whether a local model or a server."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Advance = Callable[[int], None]
+Layers = Callable[[], Collection[int]]
+"""Says at which layers states are wanted. Only a writer that has them asks."""
 
 
 @dataclass(frozen=True)
@@ -18,11 +23,21 @@ class Request:
     """The response's opening, which the writer continues. The completion's text includes it."""
 
 
+class Kept(NamedTuple):
+    """What a local model computed as it wrote, which saves reading the response."""
+
+    ids: Sequence[int]
+    """The prompt's and the response's."""
+    states: Mapping[int, "Tensor"]
+    """Layer -> (len(ids), d)."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Completion:
     text: str
     truncated: bool
     token_ids: tuple[int, ...] = ()
+    kept: Kept | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,6 @@ class Writer(Protocol):
         """All that defines a response, beside the request and the sampling settings."""
 
     def write(
-        self, requests: Sequence[Request], advance: Advance
+        self, requests: Sequence[Request], advance: Advance, layers: Layers = tuple
     ) -> Iterator[Mapping[int, Completion | Failure]]:
         """Yield finished completions by request index, so that a later failure loses none."""

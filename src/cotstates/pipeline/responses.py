@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from cotstates.errors import CotstatesError, require
 from cotstates.llm.local import LocalWriter
 from cotstates.llm.server import ServerWriter
 from cotstates.llm.settings import Generation, LocalGeneration, Model, ServerGeneration
-from cotstates.llm.writer import Completion, Failure, Request, Writer
+from cotstates.llm.writer import Completion, Failure, Kept, Request, Writer
 from cotstates.pipeline.cache import Shelf, digest
 from cotstates.pipeline.editions import model_shelf, server_shelf
 from cotstates.pipeline.pin import note_use, pin
-from cotstates.pipeline.workspace import Workspace, progress_bar
+from cotstates.pipeline.progress import progress_bar
+from cotstates.pipeline.reading_plan import PAPER, Target, View, targets
+from cotstates.pipeline.workspace import Workspace
 from cotstates.traces.loading.datasets import Dataset
 from cotstates.traces.records import Question, Trace
 
@@ -38,18 +41,23 @@ class _Replies(Shelf):
 
 
 def traces_of(
-    dataset: Dataset, model: Model, generation: Generation, workspace: Workspace
+    dataset: Dataset, model: Model, generation: Generation, workspace: Workspace, view: View = PAPER
 ) -> list[Trace]:
     """The data set's own traces, or those that the model writes for its questions."""
     if not dataset.questions:
         return dataset.traces
     with workspace.timed("generation"):
-        return write_responses(dataset.questions, model, generation, workspace)
+        return write_responses(dataset.questions, model, generation, workspace, view)
 
 
 def write_responses(
-    questions: Sequence[Question], model: Model, generation: Generation, workspace: Workspace
+    questions: Sequence[Question],
+    model: Model,
+    generation: Generation,
+    workspace: Workspace,
+    view: View = PAPER,
 ) -> list[Trace]:
+    """A local writer's states are measured for `view` as it writes, which saves reading."""
     require(type(generation) in WRITERS, f"{generation!r} is not a local or a server generation")
     model = pin(model, workspace)
     writer = WRITERS[type(generation)](model, generation)
@@ -69,6 +77,17 @@ def write_responses(
     failures = workspace.cache.shelf("models", {"failures": definition})
     replies = _Replies(shelf.folder, failures.get(keys) if workspace.cache_only else {})
 
+    @cache
+    def readings() -> list[Target]:
+        return targets(view, model, workspace, is_writing=True)
+
+    def measure(written: list[tuple[Trace, Kept]]) -> None:
+        from cotstates.llm.loading import devices_of, load_network
+        from cotstates.pipeline.reading_pass import shelve_kept
+
+        workspace.device = devices_of(load_network(model))
+        shelve_kept(written, model, readings())
+
     def compute(missing: Mapping[str, int]) -> None:
         note_use(model, workspace.cache)
         wanted = list(missing)
@@ -78,12 +97,18 @@ def write_responses(
         ]
         has_any = len(missing) < len(set(keys))
         with progress_bar("Generating (traces)", len(requests)) as advance:
-            for batch in writer.write(requests, advance):
+            for batch in writer.write(requests, advance, lambda: {t.layer for t in readings()}):
                 if rows := {
                     wanted[i]: _row(r) for i, r in batch.items() if isinstance(r, Completion)
                 }:
                     shelf.put(rows)
                     has_any = True
+                if kept := [
+                    (_trace(asked[missing[wanted[i]]][0], rows[wanted[i]], writer.name), r.kept)
+                    for i, r in batch.items()
+                    if isinstance(r, Completion) and r.kept
+                ]:
+                    measure(kept)
                 if causes := {
                     wanted[i]: {"cause": np.array([r.cause])}
                     for i, r in batch.items()

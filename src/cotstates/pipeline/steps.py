@@ -14,6 +14,7 @@ from cotstates.embedding.base import Embedding
 from cotstates.errors import require
 from cotstates.llm.settings import Model
 from cotstates.pipeline.extra_columns import with_step_fields
+from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
 from cotstates.pipeline.workspace import Workspace
 from cotstates.states.fitted import Assignment
@@ -47,7 +48,7 @@ def read_steps(
         log.info(note)
     require(any(split.starts for split in splits), " ".join(["No trace has any text.", *warnings]))
     with workspace.timed("reading"):
-        readings = measure_steps(traces, list(map(edges_of, splits)), model, embedding, workspace)
+        readings = measure_steps(traces, splits, model, View(segmentation, embedding), workspace)
         corpus = build_corpus(traces, splits, readings.step_sizes)
 
     warnings += step_fields(traces)[1]
@@ -74,10 +75,6 @@ def read_steps(
     )
 
 
-def edges_of(split: Split) -> tuple[int, ...]:
-    return (*split.starts, split.end)
-
-
 def build_corpus(
     traces: Sequence[Trace], splits: Sequence[Split], step_sizes: Sequence[Ints]
 ) -> Corpus:
@@ -91,7 +88,7 @@ def build_corpus(
         with_tokens = np.flatnonzero(sizes).tolist()
         if not with_tokens:
             continue
-        edges = edges_of(split)
+        edges = split.edges
         merged = [edges[0], *(edges[step + 1] for step in with_tokens[:-1]), edges[-1]]
         kept.append(trace)
         lengths.append(len(with_tokens))

@@ -2,6 +2,7 @@
 
 import io
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from cotstates.arrays import Arrays
 from cotstates.pipeline.cache import digest
+from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
-from cotstates.pipeline.steps import build_corpus, edges_of
+from cotstates.pipeline.steps import build_corpus
 from cotstates.pipeline.workspace import Workspace
 from cotstates.result.method import Method
 from cotstates.states.clustering import seen
@@ -36,7 +38,8 @@ def teach(method: Method, workspace: Workspace) -> Lesson | None:
     if method.clustering.teaching() is None:
         return None
     key = lesson_key(method)
-    shelf = workspace.cache.shelf("readings", {"lesson": key, "dtype": method.model.dtype})
+    precision = {k: v for k, v in method.model.identity().items() if k in ("dtype", "int8")}
+    shelf = workspace.cache.shelf("readings", {"lesson": key, **precision})
     if (shipped := SHIPPED / f"{key}.npz").is_file():
         data = shipped.read_bytes()
     elif cached := shelf.get([key]):
@@ -58,11 +61,11 @@ def leaks(method: Method, corpus: Corpus) -> list[str]:
 
 
 def lesson_key(method: Method) -> str:
-    """All that defines a lesson but the dtype, which moves it only by rounding."""
+    """All that defines a lesson but the precision, which moves it only by rounding."""
     examples, recipe = method.clustering.teaching() or ([], None)
     texts = [(t.question, t.response, t.steps, t.step_labels) for t in examples]
     stored, measure = method.stored(), method.embedding.measure()
-    reader = {key: value for key, value in stored["model"].items() if value and key != "dtype"}
+    reader = {k: v for k, v in stored["model"].items() if v and k not in ("dtype", "int8")}
     return digest(reader, stored["embedding"], measure and measure.key, texts, recipe)
 
 
@@ -70,9 +73,10 @@ def learn(method: Method, workspace: Workspace) -> bytes:
     """A lesson's arrays, as an .npz file."""
     examples, _ = method.clustering.teaching() or ([], None)
     log.info("Learning the roles from %d example traces; this is cached.", len(examples))
-    splits = [Segmentation().split(trace) for trace in examples]
-    edges = list(map(edges_of, splits))
-    readings = measure_steps(examples, edges, method.model, method.embedding, workspace)
+    view = View(Segmentation(), method.embedding)
+    splits = [view.segmentation.split(trace) for trace in examples]
+    alone = replace(workspace, read_ahead="none")
+    readings = measure_steps(examples, splits, method.model, view, alone)
     corpus = build_corpus(examples, splits, readings.step_sizes)
     basis = method.embedding.fit(readings.measured, corpus)
     vectors = method.embedding.vectors(readings.measured, corpus, basis)

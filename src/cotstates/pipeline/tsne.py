@@ -9,7 +9,8 @@ import pandas as pd
 
 from cotstates.arrays import Floats
 from cotstates.pipeline.cache import digest
-from cotstates.pipeline.workspace import Workspace, progress_bar
+from cotstates.pipeline.progress import progress_bar
+from cotstates.pipeline.workspace import Workspace
 
 SAMPLE = 2000
 PERPLEXITY = 30.0

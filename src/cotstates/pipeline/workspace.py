@@ -5,9 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-
-from rich import progress
-from rich.console import Console
+from typing import Literal
 
 from cotstates.arrays import Arrays
 from cotstates.embedding.base import Embedding
@@ -15,6 +13,8 @@ from cotstates.errors import CotstatesError, require
 from cotstates.pipeline.cache import Cache, Shelf
 
 log = logging.getLogger(__name__)
+
+ReadAhead = Literal["auto", "all", "none"]
 
 
 class NotCached(CotstatesError):
@@ -27,6 +27,8 @@ class Workspace:
     cache_only: bool = False
     upcoming: Sequence[Embedding] = ()
     """Other embeddings of the sweep, to be measured in the same pass of the model."""
+    read_ahead: ReadAhead = "auto"
+    """Also measure for the paper's method and `explain`; `auto` if it takes no deeper pass."""
     seconds: dict[str, float] = field(default_factory=dict)
     device: str | None = None
     """Where the model ran; None if it did not have to."""
@@ -72,16 +74,3 @@ class Workspace:
                     found |= shelf.get(missing)
             require(found.keys() >= missing.keys(), f"{shelf.folder} was emptied during the run")
         return [found[key] for key in keys]
-
-
-@contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    columns = (
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda amount: bar.advance(task, amount)

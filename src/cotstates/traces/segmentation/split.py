@@ -34,6 +34,10 @@ class Split:
     has_markers: bool = False
     """Whether the part holds two or more step markers, whichever rule split it."""
 
+    @property
+    def edges(self) -> tuple[int, ...]:
+        return (*self.starts, self.end)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Segmentation:
