@@ -94,7 +94,7 @@ def task(composed: DictConfig) -> float:
 def _run(
     composed: DictConfig, choices: dict[str, Any], folder: "JobFolder", sweep: Sweep | None
 ) -> float:
-    from cotstates.cli import config, job  # slow, and `--help` needs none of them
+    from cotstates.cli import config  # slow, and `--help` needs none of them
     from cotstates.cli.job_tracking import tracked
     from cotstates.result import provenance
     from cotstates.result.method import short_name
@@ -102,6 +102,8 @@ def _run(
     values = config.plain(composed)
     try:
         settings = config.parse(values)
+        if sweep is None:  # a sweep's job goes on to leave a FAILED run under its own name
+            settings.dataset.input_files()
     except CotstatesError:
         if sweep is None:
             raise
@@ -120,7 +122,9 @@ def _run(
     )
     upcoming = config.parse_embeddings(sweep.embeddings if sweep else [])
     is_optimising = sweep is not None and not sweep.is_grid
-    return job.run_job(settings, logbook, folder, upcoming, needs_objective=is_optimising)
+    from cotstates.cli.job import run_job  # loads scikit-learn, which a mistake never waits for
+
+    return run_job(settings, logbook, folder, upcoming, needs_objective=is_optimising)
 
 
 def _refuse_shadowed_configs(runtime: Any) -> None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.metrics import pairwise_distances, silhouette_score
 
 from cotstates.arrays import Floats, Ints
 from cotstates.errors import require
@@ -84,6 +83,8 @@ class Clustering:
 
 
 def _best_k(clustering: Clustering, steps: StepVectors, seed: int) -> int:
+    from sklearn.metrics import pairwise_distances, silhouette_score
+
     steps = steps.take(sample_rows(len(steps.vectors), PAIRWISE_SAMPLE, seed))
     steps = steps._replace(vectors=(sample := steps.vectors.astype(float)))
     distances = pairwise_distances(sample - sample.mean(0))

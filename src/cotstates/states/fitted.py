@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances_argmin
 
 from cotstates.arrays import Arrays, Floats, Ints
 from cotstates.errors import CotstatesError, require
@@ -121,6 +120,8 @@ class Neighbours(FittedStates):
     clusters: Ints
 
     def assign(self, steps: StepVectors) -> Assignment:
+        from sklearn.metrics import pairwise_distances_argmin
+
         stored, vectors = self.vectors, steps.vectors
         require_width(vectors, stored)
         # Steps that were fitted are looked up: exact, and no search over all pairs.

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn import cluster, mixture
 
 from cotstates.errors import require_whole
 from cotstates.states.base import Clustering
@@ -30,6 +29,8 @@ class KMeans(Restarted):
     """The paper's clustering. Past 20,000 steps the starts race on a sample; the best fits all."""
 
     def fit(self, steps: StepVectors, seed: int) -> FittedStates:
+        from sklearn import cluster
+
         vectors = steps.vectors
         sample = vectors[sample_rows(len(vectors), REFIT_SAMPLE, seed)].astype(float)
         model = cluster.KMeans(self.k_clu, n_init=self.starts, random_state=seed).fit(sample)
@@ -47,6 +48,8 @@ class GaussianMixture(Restarted):
     starts: int = 3
 
     def fit(self, steps: StepVectors, seed: int) -> FittedStates:
+        from sklearn import mixture
+
         vectors = steps.vectors
         sample = vectors[sample_rows(len(vectors), REFIT_SAMPLE, seed)].astype(float)
         if len(sample) == 1:  # scikit-learn needs two rows

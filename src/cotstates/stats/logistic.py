@@ -1,8 +1,6 @@
 """The logistic regression behind the probes."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
 from cotstates.arrays import Arrays, Floats, Ints
 
@@ -16,6 +14,9 @@ def fit_logistic(
     same prior spread at any width, so one setting serves all, and none is tuned on held-out data.
     A class with no example is never predicted.
     """
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
+
     width, present = features.shape[1], np.unique(targets)
     coefficients, intercepts = np.zeros((n_classes, width)), np.full(n_classes, -np.inf)
     intercepts[present] = 0.0

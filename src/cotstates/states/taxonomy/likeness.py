@@ -1,7 +1,6 @@
 """How unlike the examples a step is: the share of its vector outside their main directions."""
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from cotstates.arrays import Floats
 
@@ -10,6 +9,8 @@ N_DIRECTIONS = 64
 
 def main_directions(vectors: Floats) -> Floats:
     """(2 + n, width) the vectors' mean and spread, then n directions of the standardised ones."""
+    from sklearn.utils.extmath import randomized_svd
+
     centre, spread = vectors.mean(0), vectors.std(0)
     spread = np.where(spread > 0, spread, 1)
     n = max(1, min(N_DIRECTIONS, min(vectors.shape) // 4))
