@@ -28,10 +28,19 @@ def read_one(network: Any, trace: TokenisedTrace) -> torch.Tensor:
 
 @torch.inference_mode()
 def generate_and_read(
-    network: Any, prompts: Sequence[list[int]], max_new_tokens: int, stop_ids: list[int]
+    network: Any,
+    prompts: Sequence[list[int]],
+    max_new_tokens: int,
+    stop_ids: list[int],
+    temperature: float = 0.0,
 ) -> int:
     """`generate` in batches of 32, then a full pass on each batch. Returns the useful tokens."""
     useful = 0
+    sampling = (
+        {"do_sample": True, "temperature": temperature, "top_k": 0}
+        if temperature
+        else {"do_sample": False}
+    )
     for first in range(0, len(prompts), 32):
         batch = prompts[first : first + 32]
         width = max(map(len, batch))
@@ -41,7 +50,7 @@ def generate_and_read(
             ids,
             attention_mask=mask,
             max_new_tokens=max_new_tokens,
-            do_sample=False,
+            **sampling,
             eos_token_id=stop_ids,
             pad_token_id=stop_ids[0],
         )

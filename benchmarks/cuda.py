@@ -15,10 +15,11 @@ from benchmarks.timing import hardware, timed
 from cotstates import Spectral
 from cotstates.llm.attention import without_cudnn
 from cotstates.llm.batches import in_batches
-from cotstates.llm.decode import decode_batch
+from cotstates.llm.decode import Written, decode_batch
 from cotstates.llm.kv_cache import tokens_that_fit
-from cotstates.llm.read import read
+from cotstates.llm.read import measure_kept, read
 from cotstates.llm.tokens import TokenisedTrace
+from cotstates.llm.writer import Kept
 
 QWEN_7B = Qwen2Config(
     vocab_size=152064,
@@ -69,26 +70,26 @@ def reading_and_spectra(network: Any, traces: list[TokenisedTrace]) -> None:
 
 
 def generation(network: Any, prompts: list[list[int]]) -> None:
-    def work(batch: list[int]) -> list[list[int]]:
+    def work(batch: list[int]) -> list[Written]:
         return decode_batch(
             network,
             [prompts[i] for i in batch],
             limits=[NEW_TOKENS] * len(batch),
             stop_ids=[0],
             choose=lambda logits, rows: logits.max(dim=-1).indices,
-            advance=lambda n: None,
+            layers=[28],
         )
 
     def product() -> int:
         lengths = [len(prompt) + NEW_TOKENS for prompt in prompts]
-        traces = [
-            TokenisedTrace(
-                prompt=np.array(prompts[i]), response=np.array(ids), step_sizes=np.array([len(ids)])
-            )
-            for batch, written in in_batches(lengths, tokens_that_fit(network), work)
-            for i, ids in zip(batch, written, strict=True)
-        ]
-        read_all(network, traces)
+        traces, kept = [], []
+        for batch, written in in_batches(lengths, tokens_that_fit(network), work):
+            for i, (tokens, states) in zip(batch, written, strict=True):
+                ids = tokens[: len(states[28]) - len(prompts[i])]  # less a stop token
+                arrays = {"prompt": prompts[i], "response": ids, "step_sizes": [len(ids)]}
+                traces.append(TokenisedTrace(**{k: np.array(v) for k, v in arrays.items()}))
+                kept.append(Kept(prompts[i] + ids, states))
+        list(measure_kept(network, kept, traces, [(28, Spectral().measure())]))
         return sum(len(trace.response) for trace in traces)
 
     baselines.generate_and_read(network, prompts[:32], 4, [0])

@@ -1,95 +1,84 @@
-"""Generate and read 64 GSM8K answers, beside `generate`, continuous batching and llama.cpp.
+"""Generate and read 64 GSM8K answers, beside `generate` and llama.cpp; or 8 samples of 8 long ones.
 
 python -m benchmarks.generation GSM8K.jsonl [--llama-server PATH]
+python -m benchmarks.generation HOTPOTQA.json --samples
 """
 
 from argparse import ArgumentParser
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from transformers import ContinuousBatchingConfig, GenerationConfig
 
 from benchmarks import baselines
 from benchmarks.timing import hardware, timed
-from cotstates import Model, Segmentation, Spectral
+from cotstates import LocalGeneration, Model
 from cotstates.cli.config import compose_dataset
 from cotstates.llm.generate import stop_tokens
 from cotstates.llm.loading import load_network, load_tokenizer
-from cotstates.llm.settings import LocalGeneration
 from cotstates.llm.tokens import encode, render_prompt
 from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.pin import pin
+from cotstates.pipeline.reading_plan import PAPER
 from cotstates.pipeline.responses import traces_of
 from cotstates.pipeline.steps import read_steps
 from cotstates.pipeline.workspace import Workspace
-from cotstates.traces.loading.datasets import load_dataset
+from cotstates.traces.loading.datasets import Dataset, load_dataset
 
-MAX_NEW_TOKENS = 384
 PREFILL = "Step 1:"
+GREEDY = LocalGeneration(max_new_tokens=384, prefill=PREFILL, repetition_penalty=1.0)
+SAMPLED = replace(GREEDY, max_new_tokens=128, temperature=0.7, samples=8)
 
 
-def continuous_batching(network: Any, prompts: list[list[int]], stop_ids: list[int]) -> int:
-    settings = GenerationConfig(
-        max_new_tokens=MAX_NEW_TOKENS, do_sample=False, eos_token_id=stop_ids[0]
-    )
-    # Room for every request at once; left alone, it would claim most of the machine's memory.
-    room = ContinuousBatchingConfig(num_blocks=256, page_size=256, max_batch_tokens=256)
-    outputs = network.generate_batch(
-        prompts, generation_config=settings, continuous_batching_config=room, progress_bar=False
-    )
-    written = [output.generated_tokens for output in outputs.values()]
-    return sum(token not in stop_ids for tokens in written for token in tokens)
+def write_and_read(dataset: Dataset, model: Model, generation: LocalGeneration) -> int:
+    """From an empty cache. Returns the useful tokens."""
+    with TemporaryDirectory() as scratch:
+        workspace = Workspace(cache=Cache(scratch))
+        traces = traces_of(dataset, model, generation, workspace)
+        read_steps(traces, model, *PAPER, workspace)
+    n_opening = len(encode(load_tokenizer(model), PREFILL))
+    return sum(len(trace.token_ids or ()) - n_opening for trace in traces)
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("questions")
-    parser.add_argument("--limit", type=int, default=64)
+    parser.add_argument("--samples", action="store_true", help="the file is HotpotQA")
+    parser.add_argument("--dtype", default="auto")
     parser.add_argument("--llama-server", type=Path, help="llama.cpp's server; needs `gguf` too")
-    parser.add_argument("--no-continuous-batching", action="store_true")
     arguments = parser.parse_args()
     print(hardware())
-    overrides = ["dataset=gsm8k", f"dataset.limit={arguments.limit}"]
+    name, generation = ("hotpotqa", SAMPLED) if arguments.samples else ("gsm8k", GREEDY)
+    overrides = [f"dataset={name}", f"dataset.limit={64 // generation.samples}"]
     dataset = load_dataset(compose_dataset(overrides, [arguments.questions]))
-    generation = LocalGeneration(
-        max_new_tokens=MAX_NEW_TOKENS, prefill=PREFILL, repetition_penalty=1.0
-    )
+    model = Model(name="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu", dtype=arguments.dtype)
+    model = pin(model, Workspace(cache=Cache()))
+    tokenizer, stock = load_tokenizer(model), baselines.stock_network(model)
+    stop_ids = sorted(stop_tokens(stock, tokenizer))[::-1]
+    prompts = [
+        encode(tokenizer, render_prompt(tokenizer, question.prompt)[0]) + encode(tokenizer, PREFILL)
+        for question in dataset.questions
+        for _ in range(generation.samples)
+    ]
+    limit = generation.max_new_tokens
+    load_network(model)
+    own_seconds, useful = timed(lambda: write_and_read(dataset, model, generation))
 
-    with TemporaryDirectory() as scratch:
-        workspace = Workspace(cache=Cache(scratch))
-        model = pin(Model(name="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu"), workspace)
-        tokenizer, stock = load_tokenizer(model), baselines.stock_network(model)
-        opening, stop_ids = encode(tokenizer, PREFILL), sorted(stop_tokens(stock, tokenizer))[::-1]
-        prompts = [
-            encode(tokenizer, render_prompt(tokenizer, question.prompt)[0]) + opening
-            for question in dataset.questions
-        ]
-        load_network(model)
-        writing, traces = timed(lambda: traces_of(dataset, model, generation, workspace))
-        reading, _ = timed(lambda: read_steps(traces, model, Segmentation(), Spectral(), workspace))
-    useful = sum(len(trace.token_ids or ()) - len(opening) for trace in traces)
-
-    def report(name: str, seconds: float, n_tokens: int, own_seconds: float) -> None:
+    def report(name: str, seconds: float, n_tokens: int) -> None:
         rate = n_tokens / seconds
         ratio = useful / own_seconds / rate
-        print(f"  {name:<22}{n_tokens:7} tokens {rate:5.0f}/s; the product is {ratio:.2f} times")
+        print(f"{name:<40}{n_tokens:7} tokens {rate:5.0f}/s; the product is {ratio:.2f} times")
 
-    print(f"Generate and read, {model.dtype}:")
-    report("the product", writing + reading, useful, writing + reading)
-    plain = timed(lambda: baselines.generate_and_read(stock, prompts, MAX_NEW_TOKENS, stop_ids))
-    report("generate, then a pass", *plain, writing + reading)
-    print("Generate alone:")
-    report("the product", writing, useful, writing)
+    print(f"{model.dtype}; the mean prompt has {sum(map(len, prompts)) / len(prompts):.0f} tokens")
+    report("The product, writing and reading", own_seconds, useful)
+    plain = stock, prompts, limit, stop_ids, generation.temperature
+    report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
     if arguments.llama_server:
         from benchmarks import llama_cpp
 
-        with llama_cpp.serving(arguments.llama_server, stock, tokenizer, len(prompts)) as address:
-            served = timed(lambda: llama_cpp.complete(address, prompts, MAX_NEW_TOKENS))
-        report("llama.cpp", *served, writing)
-    if not arguments.no_continuous_batching:
-        batched = timed(lambda: continuous_batching(stock, prompts, stop_ids))
-        report("continuous batching", *batched, writing)
+        for name, flags in llama_cpp.FLAGS.items():
+            with llama_cpp.serving(arguments.llama_server, stock, tokenizer, 64, flags) as address:
+                served = timed(lambda: llama_cpp.complete(address, prompts, limit))
+            report(f"llama.cpp Q8_0, {name}", *served)
 
 
 if __name__ == "__main__":

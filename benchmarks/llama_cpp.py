@@ -1,10 +1,10 @@
-"""Serve a SmolLM2 model with llama.cpp on loopback, from the same weights in the same dtype."""
+"""Serve a SmolLM2 model with llama.cpp on loopback, with the same weights in Q8_0."""
 
 import json
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +16,11 @@ import gguf
 import torch
 
 TOKENS_A_SLOT = 768
+FLAGS = {
+    "its defaults": [],
+    "no flash attention": ["--flash-attn", "off"],
+    "that, and a float32 cache": ["--flash-attn", "off", "-ctk", "f32", "-ctv", "f32"],
+}
 
 
 def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
@@ -40,6 +45,8 @@ def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
     writer.add_token_types(kinds)
     writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(tokenizer.chat_template)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, parameter in network.named_parameters():
@@ -48,11 +55,11 @@ def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
             halves = weights.view(-1, 2, config.head_dim // 2, config.hidden_size)
             weights = halves.transpose(1, 2).flatten(0, 2)
         target = names.get_name(name, try_suffixes=[".weight"])
-        if weights.ndim == 1 or weights.dtype == torch.float32:
-            writer.add_tensor(target, weights.float().contiguous().numpy())
+        values, kind = weights.float().contiguous().numpy(), gguf.GGMLQuantizationType.Q8_0
+        if weights.ndim == 1:
+            writer.add_tensor(target, values)
         else:
-            raw = weights.bfloat16().contiguous().view(torch.uint8).numpy()
-            writer.add_tensor(target, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
+            writer.add_tensor(target, gguf.quants.quantize(values, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -60,7 +67,9 @@ def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
 
 
 @contextmanager
-def serving(server: Path, network: Any, tokenizer: Any, slots: int) -> Iterator[str]:
+def serving(
+    server: Path, network: Any, tokenizer: Any, slots: int, flags: Sequence[str] = ()
+) -> Iterator[str]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -69,10 +78,8 @@ def serving(server: Path, network: Any, tokenizer: Any, slots: int) -> Iterator[
         write_gguf(network, tokenizer, model := Path(folder, "model.gguf"))
         options = {"model": model, "host": "127.0.0.1", "port": port, "parallel": slots}
         options |= {"ctx-size": slots * TOKENS_A_SLOT, "threads": torch.get_num_threads()}
-        if network.dtype == torch.float32:  # its fastest settings there; the defaults are slower
-            options |= {"flash-attn": "off", "cache-type-k": "f32", "cache-type-v": "f32"}
-        flags = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
-        with subprocess.Popen([server, *flags, "--log-disable"]) as process:
+        usual = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
+        with subprocess.Popen([server, *usual, *flags, "--log-disable"]) as process:
             try:
                 while not _answers(address):
                     if process.poll() is not None:

@@ -34,7 +34,7 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
 
 def test_an_ablation_writes_once_and_shares_its_passes(project, passes):
     project.call("+experiment=ablation", *project.on_questions, "embedding.k_eig=8")
-    assert passes == {"written": 8, "read": 2 * 8}  # once trained, and once with random weights
+    assert passes == {"written": 8, "read": 8}  # only the random weights need a pass
     assert len({(f / "traces.jsonl").read_bytes() for f in project.run_folders()}) == 1
     project.call("compare", "-o", "out", "--no-figures")
     table = (project.folder / "out/ablation.csv").read_text()

@@ -10,6 +10,7 @@ import torch
 
 import cotstates as cs
 from cotstates.llm import loading
+from cotstates.pipeline import reading_pass
 from cotstates.result.provenance import names_one_model
 from tests import tiny
 
@@ -40,7 +41,7 @@ def test_a_rerun_from_the_cache_is_identical(analyse, passes):
 def test_cheap_changes_load_no_model(analyse, monkeypatch):
     whole = analyse()
     for name in ("load_network", "load_tokenizer"):
-        monkeypatch.delattr(loading, name)
+        monkeypatch.delattr(reading_pass, name)
     changed = analyse(
         embedding=cs.Spectral(k_eig=7, transform="log1p"),
         clustering=cs.KMeans(k_clu=3),

@@ -1,5 +1,7 @@
 """The `cotstates` command: subcommands first, and everything else through Hydra."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -46,6 +48,8 @@ OmegaConf.register_new_resolver("live_if_server", _live_if_server, replace=True)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the libraries' imports would set off thousands of idle collections
+    atexit.register(gc.freeze)  # and Python would search all their objects once more as it exits
     interrupt_on_sigterm()
     quieten_mlflow()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come here, and are shown once

@@ -1,13 +1,25 @@
 """How token states reach an embedding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from cotstates.arrays import Floats, Ints
+from cotstates.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+class Passage(NamedTuple):
+    """All that the model saw of one trace in a pass: its prompt, then a window of its response."""
+
+    states: "Tensor"
+    """(n_tokens, d)"""
+    n_prompt: int
+    new_ids: Ints
+    """The last tokens, which no earlier window has counted."""
+    is_digit: Bools
+    """For each of those, whether it holds a digit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +40,10 @@ class Block:
     """(n_pieces,) the tokens of the same step that came before the piece."""
     trace_offsets: Ints
     """(n_pieces,) the response tokens of the same trace that came before the piece."""
+    passages: Sequence[Passage] = ()
+    """One for each trace, for the meters that look beyond the steps."""
+    logits_of: Callable[["Tensor"], "Tensor"] | None = None
+    """(n, d) states of the last layer -> (n, vocabulary)."""
 
 
 class Meter(Protocol):
@@ -46,3 +62,5 @@ class Measure(NamedTuple):
     """All that defines the result, given the token states."""
     meter: Callable[[int], Meter]
     """Makes one for a batch with so many steps."""
+    n_rows: Callable[[int], int] | None = None
+    """The rows for a trace of so many tokens, where those are not its steps."""

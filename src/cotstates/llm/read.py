@@ -1,7 +1,8 @@
 """Read traces with the model, and hand their token states to the embeddings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,10 +10,11 @@ from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from cotstates.arrays import Floats, Ints
-from cotstates.embedding.meters import Block, Measure
+from cotstates.embedding.meters import Block, Measure, Passage
 from cotstates.errors import require
 from cotstates.llm.architectures import longest_batched
 from cotstates.llm.batches import forward_budget, in_batches
+from cotstates.llm.head import logits_of
 from cotstates.llm.layers import hidden_states
 from cotstates.llm.loading import context_length
 from cotstates.llm.tokens import TokenisedTrace
@@ -22,8 +24,8 @@ DEFAULT_WINDOW = 8192
 
 Measures = Sequence[tuple[int, Measure]]
 """What to take, and at which layer."""
-StatesOf = Callable[[Sequence["Window"]], dict[int, Tensor]]
-"""A window of each trace -> layer -> (n_tokens, d) for the tokens that those windows count."""
+StatesOf = Callable[[Sequence["Window"]], Sequence[Mapping[int, Tensor]]]
+"""A window of each trace -> for each, layer -> (n_tokens, d) of the prompt and that window."""
 
 
 @dataclass(frozen=True)
@@ -108,21 +110,20 @@ def holds(kept: Kept, trace: TokenisedTrace, measures: Measures, window: int) ->
 
 
 def measure_kept(
-    kept: Sequence[Kept], traces: Sequence[TokenisedTrace], measures: Measures
+    network: PreTrainedModel,
+    kept: Sequence[Kept],
+    traces: Sequence[TokenisedTrace],
+    measures: Measures,
 ) -> Iterator[dict[int, list[Floats]]]:
     """As `read`, with no pass of the model, for traces whose states `holds` accepts."""
     lengths = [len(trace.prompt) + len(trace.response) for trace in traces]
 
     def work(batch: list[int]) -> list[list[Floats]]:
-        def states_of(_: Sequence[Window]) -> dict[int, Tensor]:
-            return {
-                n: torch.cat([kept[i].states[n][len(traces[i].prompt) : lengths[i]] for i in batch])
-                for n, _ in measures
-            }
+        states = [{n: kept[i].states[n][: lengths[i]] for n, _ in measures} for i in batch]
+        some = [traces[i] for i in batch]
+        return _measure(network, some, measures, max(lengths), lambda _: states)
 
-        return _measure([traces[i] for i in batch], measures, max(lengths), states_of)
-
-    budget = forward_budget(next(iter(kept[0].states.values())).device)
+    budget = forward_budget(network.device)
     for batch, results in in_batches(lengths, budget, work):
         yield dict(zip(batch, results, strict=True))
 
@@ -134,54 +135,64 @@ def _read_batch(
     window: int,
     advance: Callable[[int], None],
 ) -> list[list[Floats]]:
-    def states_of(spans: Sequence[Window]) -> dict[int, Tensor]:
-        ids, is_counted = _padded(traces, spans, network.device)
-        states = hidden_states(network, ids, {layer for layer, _ in measures})
+    def states_of(spans: Sequence[Window]) -> list[dict[int, Tensor]]:
+        rows = [
+            np.concatenate([trace.prompt, trace.response[span.start : span.stop]])
+            for trace, span in zip(traces, spans, strict=True)
+        ]
+        states = hidden_states(network, _padded(rows, network.device), {n for n, _ in measures})
         advance(sum(span.stop - span.new for span in spans))
-        return {layer: found[is_counted.to(found.device)] for layer, found in states.items()}
+        return [{n: x[i, : len(row)] for n, x in states.items()} for i, row in enumerate(rows)]
 
-    return _measure(traces, measures, window, states_of)
+    return _measure(network, traces, measures, window, states_of)
 
 
 @torch.inference_mode()
 def _measure(
-    traces: list[TokenisedTrace], measures: Measures, window: int, states_of: StatesOf
+    network: PreTrainedModel,
+    traces: list[TokenisedTrace],
+    measures: Measures,
+    window: int,
+    states_of: StatesOf,
 ) -> list[list[Floats]]:
-    by_measure = [
-        [t.other_steps.get(n, t.step_sizes) for t in traces] for n in range(len(measures))
-    ]
-    steps = [[sizes[sizes > 0] for sizes in by_trace] for by_trace in by_measure]
-    last_rows = [np.cumsum(list(map(len, by_trace))) for by_trace in steps]
-    meters = [m.meter(int(rows[-1])) for (_, m), rows in zip(measures, last_rows, strict=True)]
+    steps, last_rows, meters = [], [], []
+    for place, (_, measure) in enumerate(measures):
+        sizes = [trace.other_steps.get(place, trace.step_sizes) for trace in traces]
+        steps.append([each[each > 0] for each in sizes])
+        rows_of = measure.n_rows
+        n_rows = [rows_of(int(each.sum())) if rows_of else len(each) for each in steps[-1]]
+        last_rows.append(np.cumsum(n_rows))
+        meters.append(measure.meter(sum(n_rows)))
 
     for spans in zip(*(windows(trace, window) for trace in traces), strict=True):
-        states = states_of(spans)
+        seen = list(zip(traces, spans, states_of(spans), strict=True))
         for (layer, _), meter, step_sizes in zip(measures, meters, steps, strict=True):
+            passages = [_passage(trace, span, states[layer]) for trace, span, states in seen]
+            counted = torch.cat([p.states[-len(p.new_ids) :] for p in passages])
             require(
-                states[layer].sum(dtype=torch.float32).isfinite(),
+                counted.sum(dtype=torch.float32).isfinite(),
                 f"The model's states at layer {layer} hold NaN or infinity; "
                 "try model.dtype=float32",
             )
-            meter.add(Block(states=states[layer], **_pieces(step_sizes, spans)))
+            block = partial(Block, passages=passages, logits_of=partial(logits_of, network))
+            meter.add(block(states=counted, **_pieces(step_sizes, spans)))
 
     split = [np.split(m.result(), rows[:-1]) for m, rows in zip(meters, last_rows, strict=True)]
     return [list(results) for results in zip(*split, strict=True)]
 
 
-def _padded(
-    traces: list[TokenisedTrace], spans: Sequence[Window], device: torch.device
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """(batch, length) ids, padded on the right, and a mask of the tokens that enter a step."""
-    rows = [
-        np.concatenate([trace.prompt, trace.response[span.start : span.stop]])
-        for trace, span in zip(traces, spans, strict=True)
-    ]
+def _passage(trace: TokenisedTrace, span: Window, states: Tensor) -> Passage:
+    digits = np.zeros(len(trace.response), bool) if trace.is_digit is None else trace.is_digit
+    new = slice(span.new, span.stop)
+    return Passage(states, len(trace.prompt), trace.response[new], digits[new])
+
+
+def _padded(rows: Sequence[Ints], device: torch.device) -> Tensor:
+    """(batch, length) ids, padded on the right."""
     ids = np.zeros((len(rows), max(map(len, rows))), np.int64)
-    is_counted = np.zeros(ids.shape, bool)
-    for i, (row, span) in enumerate(zip(rows, spans, strict=True)):
-        ids[i, : len(row)] = row
-        is_counted[i, len(row) - (span.stop - span.new) : len(row)] = True
-    return torch.as_tensor(ids, device=device), torch.as_tensor(is_counted, device=device)
+    for padded, row in zip(ids, rows, strict=True):
+        padded[: len(row)] = row
+    return torch.as_tensor(ids, device=device)
 
 
 def _pieces(step_sizes: list[Ints], spans: Sequence[Window]) -> dict[str, Ints]:

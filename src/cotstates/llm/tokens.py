@@ -10,7 +10,7 @@ from jinja2 import TemplateError
 from tokenizers import Encoding
 from transformers import TokenizersBackend
 
-from cotstates.arrays import Ints
+from cotstates.arrays import Bools, Ints
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.settings import Chat
 from cotstates.llm.turns import FIXED_STRFTIME_NOW, TEMPLATE_DATE
@@ -26,6 +26,8 @@ class TokenisedTrace:
     """The response tokens in each step; 0 for a step that no token ends in."""
     n_context: int = 0
     """How many of the prompt's last tokens are response text that comes before the first step."""
+    is_digit: Bools | None = None
+    """For each response token, whether it holds a digit."""
     other_steps: Mapping[int, Ints] = field(default_factory=dict)
     """A measure's place -> its own `step_sizes`, if it splits the same tokens otherwise."""
 
@@ -99,7 +101,13 @@ def tokenise(
         response=np.array(ids[cuts[0] : cuts[-1]], np.int32),
         step_sizes=np.diff(cuts),
         n_context=int(cuts[0]),
+        is_digit=_holds_digit(trace.response, ends)[cuts[0] : cuts[-1]],
     )
+
+
+def _holds_digit(text: str, ends: Ints) -> Bools:
+    places = [digit.start() for digit in re.finditer(r"\d", text)]
+    return np.diff(np.searchsorted(places, ends), prepend=0) > 0
 
 
 def _response_tokens(tokenizer: TokenizersBackend, trace: Trace) -> tuple[list[int], Ints]:

@@ -7,6 +7,7 @@ from typing import Any
 from cotstates.errors import CotstatesError, require
 from cotstates.llm import revisions
 from cotstates.llm.adapters import base_of
+from cotstates.llm.machine import machine
 from cotstates.llm.settings import Model
 from cotstates.pipeline.cache import Cache, digest
 from cotstates.pipeline.workspace import NotCached, Workspace
@@ -52,11 +53,19 @@ def pin(model: Model, workspace: Workspace) -> Model:
             raise NotCached(f"cache_only=true, but {name} never filled the cache at {cache.folder}")
     else:
         if dtype == "auto":
-            from cotstates.llm.devices import resolve_dtype
-
-            dtype = resolve_dtype(model)
+            dtype = _automatic_dtype(model, cache)
         cache.note(str(revision), *revision_note)
     return replace(model, name=name, revision=revision, dtype=dtype)
+
+
+def _automatic_dtype(model: Model, cache: Cache) -> str:
+    """Noted for this machine as it is set up, so that a run from the cache needs no torch."""
+    name = "automatic dtype", model.device, machine()
+    if not (dtype := cache.recall(*name)):
+        from cotstates.llm.devices import resolve_dtype
+
+        cache.note(dtype := resolve_dtype(model), *name)
+    return dtype
 
 
 def note_use(model: Model, cache: Cache) -> None:

@@ -79,7 +79,9 @@ def shelve_kept(
     if usable:
         prepared, kept = zip(*usable, strict=True)
         results: dict[int, list[Floats]] = {}
-        for batch in read.measure_kept(kept, [p.tokens for p in prepared], measures):
+        for batch in read.measure_kept(
+            load_network(model), kept, [p.tokens for p in prepared], measures
+        ):
             results |= batch
         _shelve([results], prepared, wanted)
 

@@ -42,9 +42,11 @@ def figure_formats(*, figures: bool, pdf: bool) -> tuple[str, ...]:
 
 def check_room(folder: Path, formats: Sequence[str], also: Iterable[str] = ()) -> None:
     """Refuse a folder in which a run could not be saved."""
-    from cotstates.report.figures import FIGURES
+    figures = []
+    if formats:
+        from cotstates.report.figures import FIGURES  # Matplotlib is slow to import
 
-    figures = [f"figures/{name}.{suffix}" for name in FIGURES for suffix in formats]
+        figures = [f"figures/{name}.{suffix}" for name in FIGURES for suffix in formats]
     tables = [f"tables/{name}.parquet" for name in TABLES]
     run_output(folder).check([*_SHARED, *_OPTIONAL, MANIFEST, *tables, *figures, *also])
 
@@ -138,10 +140,13 @@ def suspecting(folder: Path, faults: type[Exception]) -> Iterator[None]:
 
 
 def _shown(analysis: Result, formats: Sequence[str]) -> dict[str, bytes]:
-    from cotstates.report.figures import render_figures
     from cotstates.report.page import render_page
 
-    figures = render_figures(analysis, formats) if formats else {}
+    figures = {}
+    if formats:
+        from cotstates.report.figures import render_figures
+
+        figures = render_figures(analysis, formats)
     return {
         **csv_files(analysis.tables),
         **{f"figures/{name}": content for name, content in figures.items()},

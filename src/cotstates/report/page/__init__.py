@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from cotstates.report.contrasts import contrasts_of
-from cotstates.report.figures import render_figures
 from cotstates.report.meaning import what_states_are
 from cotstates.report.naming import numbered_by_position, state_titles
 from cotstates.report.page import sections
@@ -29,7 +28,10 @@ _DATA_SLOT = "<!--data-->"  # users' text cannot hold this once it is escaped
 
 def render_page(analysis: Result, figures: Mapping[str, bytes] | None = None) -> str:
     """The report. `figures` is from `render_figures`: None draws them, empty leaves them out."""
-    files = render_figures(analysis) if figures is None else figures
+    if figures is None:
+        from cotstates.report.figures import render_figures  # Matplotlib is slow to import
+
+        figures = render_figures(analysis)
     sequences = TraceStates.of(analysis)
     seed = int(analysis.settings.get("seed", 0))
     least_typical = sections.least_typical_traces(analysis, sequences)
@@ -42,7 +44,7 @@ def render_page(analysis: Result, figures: Mapping[str, bytes] | None = None) ->
         behaviour=behaviour_of(analysis),
         setup=sections.setup(analysis),
         settings=flatten(analysis.settings),
-        images=inline_images(files, IMAGE_BYTES),
+        images=inline_images(figures, IMAGE_BYTES),
         traces_per_state=(sequences.visits_by_trace() > 0).sum(0).tolist(),
         graph=chain_graph(analysis),
         matrix=sections.matrix(analysis),

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from cotstates.report.figures import FIGURES
-
 LONGEST_SIDE = 2000  # pixels
 
 
@@ -21,7 +19,7 @@ class Images:
 
 
 def inline_images(files: Mapping[str, bytes], room: int) -> Images:
-    pngs = {name: files[f"{name}.png"] for name in FIGURES if f"{name}.png" in files}
+    pngs = {name.removesuffix(".png"): png for name, png in files.items() if name.endswith(".png")}
     return inline_pngs(pngs, room)
 
 

@@ -10,7 +10,8 @@ from cotstates.traces.grading.boxes import Box, boxes_in, is_placeholder, last_b
 from cotstates.traces.grading.numbers import as_number, as_quantity
 
 _HASHES = re.compile(r"(?<!#)####[ ]?([^\n#]{1,80}+)(?=\n|\Z)")
-_ANNOUNCEMENT = re.compile("|".join(phrases.ANNOUNCEMENTS), re.IGNORECASE)
+_MAY_BEGIN = r"(?![\s\d])(?!(?<=[a-z])[a-z])"  # rules out most places at once, for speed
+_ANNOUNCEMENT = re.compile(f"{_MAY_BEGIN}(?:{'|'.join(phrases.ANNOUNCEMENTS)})", re.IGNORECASE)
 _ENCLOSURE = re.compile("|".join(phrases.ENCLOSURES), re.IGNORECASE | re.DOTALL)
 _BRACKET = re.compile("|".join(phrases.BRACKETS))
 _ASSERTION = re.compile(r"\Aassert .*? == ")  # how CRUXEval has an output given

@@ -1,0 +1,63 @@
+"""What `model.int8=true` gains in speed, and what it does to the tokens and the token states.
+
+python -m benchmarks.int8 GSM8K.jsonl [--model NAME] [--limit N]
+"""
+
+from argparse import ArgumentParser
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchmarks.generation import GREEDY, write_and_read
+from benchmarks.timing import hardware, timed
+from cotstates import Model
+from cotstates.cli.config import compose_dataset
+from cotstates.llm.loading import load_network, load_tokenizer
+from cotstates.llm.tokens import encode
+from cotstates.pipeline.cache import Cache
+from cotstates.pipeline.pin import pin
+from cotstates.pipeline.workspace import Workspace
+from cotstates.traces.loading.datasets import load_dataset
+from cotstates.traces.loading.file_types import read_rows
+
+N_TEXTS = 8
+SETTINGS = {"float32": ("float32", False), "auto": ("auto", False), "int8": ("auto", True)}
+
+
+@torch.inference_mode()
+def tokens_and_states(model: Model, texts: list[str]) -> tuple[Tensor, Tensor]:
+    ids = (torch.tensor([encode(load_tokenizer(model), text)]) for text in texts)
+    outputs = [load_network(model)(row, output_hidden_states=True) for row in ids]
+    tokens = torch.cat([output.logits[0].argmax(-1) for output in outputs])
+    return tokens, torch.cat([output.hidden_states[-1][0].float() for output in outputs])
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("questions", type=Path)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--limit", type=int, default=32)
+    arguments = parser.parse_args()
+    print(hardware())
+    overrides = ["dataset=gsm8k", f"dataset.limit={arguments.limit}"]
+    dataset = load_dataset(compose_dataset(overrides, [str(arguments.questions)]))
+    rows = [row.data for row in read_rows(arguments.questions)][:N_TEXTS]
+    texts = [f"{row['question']}\n{row['answer']}" for row in rows]
+    generation, exact = replace(GREEDY, max_new_tokens=96), None
+    for name, (dtype, int8) in SETTINGS.items():
+        model = Model(name=arguments.model, device="cpu", dtype=dtype, int8=int8)
+        model = pin(model, Workspace(cache=Cache()))
+        tokens, states = tokens_and_states(model, texts)
+        exact = exact or (tokens, states)
+        seconds, useful = timed(lambda m=model: write_and_read(dataset, m, generation))
+        print(
+            f"{name} ({model.dtype}): {useful / seconds:.0f} tokens/s; as in float32 at "
+            f"{(tokens == exact[0]).float().mean():.1%} of {len(tokens)} tokens; mean cosine "
+            f"{torch.cosine_similarity(states, exact[1]).mean():.4f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""What risk needs of the reader beside the steps' vectors. Both are cached as embeddings are."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cotstates.arrays import Floats
+from cotstates.embedding.base import Embedding
+from cotstates.embedding.meters import Block, Measure
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+SCORES = LOGPROB, ENTROPY, BEST_LOGPROB, IS_DIGIT = range(4)
+"""The columns of a token's row. The first three are in nats."""
+CHUNK_TOKENS = 256
+FIRST_MARK = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenScores(Embedding):
+    """A row for each response token: how likely the reader found it, and how sure it was."""
+
+    def measure(self) -> Measure:
+        return Measure({"measure": "token scores"}, lambda _: _ScoreMeter(), lambda n: n)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Openings(Embedding):
+    """A row for the prompt, then one for each of `marks`: the mean state so far, and the last."""
+
+    def measure(self) -> Measure:
+        key = {"measure": "openings", "first_mark": FIRST_MARK}
+        return Measure(key, lambda _: _OpeningMeter(), lambda n: 1 + len(marks(n)))
+
+
+def marks(n_tokens: int) -> list[int]:
+    """32, 64, 128 and so on, as far as a trace of this length reaches."""
+    return [FIRST_MARK << power for power in range((n_tokens // FIRST_MARK).bit_length())]
+
+
+class _ScoreMeter:
+    def __init__(self) -> None:
+        self._parts: list[Floats] = []
+
+    def add(self, block: Block) -> None:
+        import torch
+
+        assert block.logits_of, "the reader gives its head"
+        # A token is predicted from the state before it.
+        before = torch.cat([p.states[-len(p.new_ids) - 1 : -1] for p in block.passages])
+        ids = torch.as_tensor(np.concatenate([p.new_ids for p in block.passages])).long()
+        scores = []
+        for states, tokens in zip(before.split(CHUNK_TOKENS), ids.split(CHUNK_TOKENS), strict=True):
+            logs = block.logits_of(states).log_softmax(dim=-1, dtype=torch.float32)
+            own = logs.gather(1, tokens[:, None].to(logs.device))[:, 0]
+            entropy = -torch.linalg.vecdot(logs.exp(), logs.clamp_min_(-1e4))
+            scores.append(torch.stack([own, entropy, logs.amax(dim=-1)], dim=1).cpu())
+        is_digit = np.concatenate([p.is_digit for p in block.passages])
+        self._parts.append(np.column_stack([torch.cat(scores).numpy(), is_digit]))
+
+    def result(self) -> Floats:
+        return np.concatenate(self._parts)
+
+
+class _OpeningMeter:
+    def __init__(self) -> None:
+        self._rows: list[Tensor] = []
+        self._so_far: dict[int, tuple[int, Tensor | float]] = {}  # tokens counted, and their sum
+
+    def add(self, block: Block) -> None:
+        import torch
+
+        for trace, passage in enumerate(block.passages):
+            states = passage.states.float()
+            if trace not in self._so_far:
+                prompt = states[: passage.n_prompt]
+                self._rows.append(torch.cat([prompt.mean(0), prompt[-1]]))
+            done, total = self._so_far.get(trace, (0, 0.0))
+            new = states[-len(passage.new_ids) :]
+            for mark in marks(done + len(new)):
+                if mark > done:
+                    mean = (total + new[: mark - done].sum(0)) / mark
+                    self._rows.append(torch.cat([mean, new[mark - done - 1]]))
+            self._so_far[trace] = done + len(new), total + new.sum(0)
+
+    def result(self) -> Floats:
+        return np.stack([row.cpu().numpy() for row in self._rows])

@@ -1,0 +1,44 @@
+import pytest
+import torch
+
+from cotstates import CotstatesError, Model
+from cotstates.llm.products import Int8Linear, PackedLinear, speed_up
+from tests import tiny
+
+HAS = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+IDS = torch.arange(2, 42).view(2, -1)
+
+
+@pytest.mark.skipif(not HAS.get("avx512_f"), reason="needs a CPU with AVX-512")
+@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "gemma"])
+@torch.inference_mode()
+def test_packed_products_are_the_plain_ones(architecture):
+    network = tiny.make_network(architecture)
+    expected = network(IDS).logits
+    speed_up(network, int8=False)
+    assert isinstance(network.lm_head, PackedLinear)
+    torch.testing.assert_close(network(IDS).logits, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.skipif(not HAS.get("avx512_vnni"), reason="needs a CPU with AVX-512 VNNI")
+@torch.inference_mode()
+def test_8_bit_products_are_near_and_owe_nothing_to_the_other_tokens():
+    torch.manual_seed(0)
+    plain = torch.nn.Linear(256, 96)
+    x = torch.randn(2, 4, 256) * torch.tensor([0, 1, 30, 1e4])[:, None]
+    found, expected = Int8Linear(plain)(x), plain(x)
+    assert ((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.015
+    torch.testing.assert_close(Int8Linear(plain)(x[:1, 1:2]), found[:1, 1:2])
+
+
+def test_8_bits_are_refused_where_they_cannot_be_had(monkeypatch):
+    with pytest.raises(CotstatesError, match="one of the architectures"):
+        speed_up(tiny.make_network("gemma2"), int8=True)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True}, raising=False)
+    with pytest.raises(CotstatesError, match="VNNI"):
+        speed_up(tiny.make_network(), int8=True)
+
+
+def test_8_bits_are_part_of_the_caches_key_only_when_set():
+    assert Model(int8=True).identity() == Model().identity() | {"int8": True}
+    assert Model().identity().keys() == {"name", "revision", "dtype"}
