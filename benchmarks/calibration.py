@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tests.evidence import trials
+from tests.outcomes import worlds
 
 SIZES = (15, 40, 200)
 """Questions in a simulated corpus."""
@@ -92,9 +93,16 @@ def fields(seed: int, n_questions: int) -> Outcomes:
     yield "Planted effect: its state stands out", effects["adjusted_low"][1] > 0
 
 
+def risk(seed: int, n_questions: int) -> Outcomes:
+    """Each entry is `failure_gain`, then `within_question_auroc`, then `within_question_gain`."""
+    for cause in worlds.CAUSES:
+        for name, is_claimed in worlds.claims(seed, cause, n_questions, samples=4).items():
+            yield f"{cause}/{name}", is_claimed
+
+
 PARTS = {
     part.__name__: part
-    for part in (intervals, contrasts, gains, auroc, clocks, motifs, profiles, fields)
+    for part in (intervals, contrasts, gains, auroc, clocks, motifs, profiles, fields, risk)
 }
 
 

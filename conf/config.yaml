@@ -13,6 +13,7 @@ defaults:
 
 seed: 0                  # moves clustering, rollouts and resampling only
 describe_by: null        # reasoning, or your taxonomy: describe each state by its mix of roles
+risk: false              # learn where traces go wrong; +experiment=outcomes sets it
 figures: true
 pdf: false               # draw the figures as PDF too
 objective: silhouette    # the metric that a job returns to an optimising sweeper

@@ -64,7 +64,7 @@ class Analysis(Result):
         device: str = "auto",
         cache_dir: str | Path | None = None,
     ) -> pd.DataFrame:
-        """Give new traces these states and their surprise: a table like `steps`."""
+        """Give new traces these states, their surprise and any risk: a table like `steps`."""
         found = _told(load_given(traces, dataset, "traces")).dataset.traces
         return label_traces(self, found, Workspace(cache=Cache(cache_dir)), device=device)
 
@@ -105,6 +105,7 @@ def analyse(
     simulation: Simulation | str = _PAPER["simulation"],
     seed: int = 0,
     describe_by: str | Path | None = None,
+    risk: bool | None = None,
     tsne: bool = True,
     cache_dir: str | Path | None = None,
 ) -> Analysis:
@@ -113,8 +114,9 @@ def analyse(
     `traces` is a trace file, or `Trace` objects or dicts with their fields. `dataset` says
     how to read them, such as `"chat"` or `{"fields": {"answer": "gold"}}`. `model` is the
     reader; what it reads is cached, in the same place as for the command line.
-    `experiment="explain"` gives named states; the parts that you pass replace the preset's.
-    A part may be given by its name on the command line, such as `embedding="roles"`.
+    `experiment="explain"` gives named states, and `"outcomes"` also a risk for each trace and
+    step. What you pass replaces the preset's. A part may be given by its name on the command
+    line, such as `embedding="roles"`.
     """
     require(
         experiment in EXPERIMENTS or experiment not in preset_names("experiment"),
@@ -124,6 +126,7 @@ def analyse(
     require_choice("experiment", experiment, [None, *EXPERIMENTS])
     parts = dict(zip(_PAPER, (segmentation, embedding, clustering, simulation), strict=True))
     given = {name: _part(name, part) for name, part in parts.items() if part is not _PAPER[name]}
+    given |= {} if risk is None else {"risk": risk}
     method = Method(
         model=_model(model),
         seed=seed,

@@ -21,7 +21,7 @@ def test_the_metrics_that_runs_log_are_the_ones_declared(tiny_settings, tmp_path
     (taxonomy := tmp_path / "own.yaml").write_text(yaml.safe_dump({"roles": roles}))
     named = {"clustering": cs.Taxonomy(taxonomy=taxonomy), "embedding": cs.Pooled()}
     runs = [cs.analyse(traces, **tiny_settings, clustering=c) for c in (cs.KMeans(), cs.Probe())]
-    runs.append(cs.analyse(traces, **tiny_settings | named))
+    runs.append(cs.analyse(traces, **tiny_settings | named, risk=True))
     logged = {re.sub("_(low|high)$", "", n) for r in runs for n in [*r.metrics, *r.omitted]}
     patterns = [re.sub("<.*?>", "*", name) for name in METRICS]
     assert not [name for name in logged if not any(fnmatch(name, p) for p in patterns)]

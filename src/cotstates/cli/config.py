@@ -41,6 +41,7 @@ def parse(config: Mapping[str, Any]) -> Settings:
         simulation=_target(Simulation, rest.pop("simulation"), "simulation"),
         seed=_typed(int, rest.pop("seed"), "seed"),
         describe_by=rest.pop("describe_by", None),
+        risk=_typed(bool, rest.pop("risk", False), "risk"),
     )
     options = _typed(Options, rest, "")
     return Settings(dataset=dataset, generation=generation, method=method, options=options)

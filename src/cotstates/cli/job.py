@@ -18,6 +18,7 @@ from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.order import analyse_traces
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.responses import traces_of
+from cotstates.pipeline.risk import read_ahead_for_risk
 from cotstates.pipeline.workspace import NotCached, Workspace
 from cotstates.report.summary import print_summary
 from cotstates.result.record import Result
@@ -44,6 +45,8 @@ def run_job(
         upcoming=upcoming,
         read_ahead=options.read_ahead,
     )
+    if settings.method.risk:  # already as the traces are written
+        read_ahead_for_risk(settings.method.embedding, workspace)
     if options.shard.index is not None:
         job.begin()
         shards.fill(load_dataset(settings.dataset), options.shard.index, settings, workspace)

@@ -9,6 +9,7 @@ from cotstates.pipeline.pin import pin
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
 from cotstates.pipeline.responses import traces_of
+from cotstates.pipeline.risk import signals_for
 from cotstates.pipeline.workspace import NotCached, Workspace
 from cotstates.traces.grading.cut_off import with_cut_off_thinking
 from cotstates.traces.loading.datasets import Dataset
@@ -31,7 +32,9 @@ def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace)
     )
     view = View(method.segmentation, method.embedding)
     traces = with_trace_ids(traces_of(part, method.model, settings.generation, workspace, view))
-    measure_steps(traces, list(map(view.segmentation.split, traces)), model, view, workspace)
+    splits = list(map(view.segmentation.split, traces))
+    for embedding in [view.embedding, *(signals_for(view.embedding) if method.risk else [])]:
+        measure_steps(traces, splits, model, view._replace(embedding=embedding), workspace)
 
 
 def missing(dataset: Dataset, settings: Settings, workspace: Workspace) -> str:

@@ -12,10 +12,20 @@ from cotstates.traces.records import Trace
 
 # Columns that only some runs have. A user's field has the same name whichever those are.
 _OPTIONAL_STEP_COLUMNS = (
-    *("group", "looping", "confidence", "logprob", "entropy", "risk"),
+    *(
+        "group",
+        "looping",
+        "confidence",
+        "logprob",
+        "entropy",
+        "risk",
+        "trace_risk",
+        "is_first_error",
+    ),
     *("forced_text", "forced_correct", "settled", "importance"),
 )
 _OPTIONAL_TRACE_COLUMNS = ("risk", "loop_share")
+_OWN = {"correct": "boolean", "group": "string", "extracted_answer": "string"}
 _EXACT_AS_FLOAT = 2**53
 
 
@@ -35,7 +45,13 @@ def stored_step_fields(steps: pd.DataFrame, traces: Sequence[Trace]) -> dict[str
 def with_trace_fields(
     tables: Mapping[str, pd.DataFrame], corpus: Corpus
 ) -> dict[str, pd.DataFrame]:
-    traces = _joined(tables["traces"], trace_fields(corpus.traces), _OPTIONAL_TRACE_COLUMNS)
+    own = {
+        name: pd.Series([getattr(t, name) for t in corpus.traces], dtype=kind)
+        for name, kind in _OWN.items()
+    }
+    traces = _joined(
+        tables["traces"].assign(**own), trace_fields(corpus.traces), _OPTIONAL_TRACE_COLUMNS
+    )
     return {**tables, "traces": traces}
 
 

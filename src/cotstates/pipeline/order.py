@@ -10,6 +10,8 @@ from cotstates.llm.settings import Model
 from cotstates.pipeline.extra_columns import with_trace_fields
 from cotstates.pipeline.findings import assign_states, find, surprise_of
 from cotstates.pipeline.pin import pin
+from cotstates.pipeline.reading_plan import View
+from cotstates.pipeline.risk import read_ahead_for_risk, read_inputs, with_learnt_risk, with_risk
 from cotstates.pipeline.role_mix import with_role_mix
 from cotstates.pipeline.steps import read_steps, step_table
 from cotstates.pipeline.teaching import leaks, teach
@@ -23,6 +25,7 @@ from cotstates.states.clustering import seen
 from cotstates.states.fitted import Assignment, FittedStates
 from cotstates.support.mappings import prefixed, under
 from cotstates.traces.corpus import by_writer
+from cotstates.traces.first_error import given_first_error
 from cotstates.traces.grading.cautions import grading_cautions
 from cotstates.traces.grading.grade import grade, grading_metrics
 from cotstates.traces.loading.trace_format import with_trace_ids
@@ -48,6 +51,10 @@ def analyse_traces(
         doubts = grading_cautions(given, traces, grader)
         traces = by_writer(traces)
         accuracy, ungraded = grading_metrics(traces)
+    if method.risk:
+        for trace in traces:  # a bad one is refused before the model runs
+            given_first_error(trace)
+        read_ahead_for_risk(method.embedding, workspace)
     with workspace.timed("teaching"):
         lesson = teach(method, workspace)
     steps = read_steps(traces, method.model, method.segmentation, method.embedding, workspace)
@@ -75,7 +82,7 @@ def analyse_traces(
         steps=step_table(corpus, assigned, found.surprise, names).assign(looping=found.looping),
         tables=with_trace_fields(found.tables, corpus)
         | ({} if layout is None else {"tsne": layout}),
-        metrics=steps.metrics | accuracy | found.metrics | workspace.seconds,
+        metrics=steps.metrics | accuracy | found.metrics,
         omitted=ungraded | found.omitted,
         verdict=found.verdict,
         warnings=[
@@ -90,7 +97,16 @@ def analyse_traces(
         fitted=prefixed("embedding", basis) | prefixed("states", found.fitted),
         embeddings=vectors,
     )
-    return replace(result, summary=summarise(result))
+    if method.risk:
+        view = View(method.segmentation, method.embedding)
+        inputs = read_inputs(
+            corpus, vectors, found.states, len(names), method.model, view, workspace
+        )
+        with workspace.timed("outcomes"):
+            result = with_risk(result, inputs, method.seed)
+    return replace(
+        result, summary=summarise(result), metrics={**result.metrics, **workspace.seconds}
+    )
 
 
 def label_traces(
@@ -101,6 +117,8 @@ def label_traces(
     segmentation = stored_part(Segmentation, run.settings, "segmentation")
     model = pin(stored_part(Model, run.settings, "model", device=device), workspace)
     traces = by_writer(grade(with_trace_ids(traces)))
+    if has_risk := run.settings.get("risk"):
+        read_ahead_for_risk(embedding, workspace)
     steps = read_steps(traces, model, segmentation, embedding, workspace)
     vectors = embedding.vectors(steps.measured, steps.corpus, under("embedding", run.fitted))
     rule = under("states", run.fitted)
@@ -108,4 +126,9 @@ def label_traces(
     for caveat in FittedStates.restore(rule).caveats(seen(steps.corpus, vectors)):
         log.warning("Warning: %s", caveat)
     surprise = surprise_of(rule, assigned.clusters, steps.corpus)
-    return step_table(steps.corpus, assigned, surprise, run.states["name"])
+    table = step_table(steps.corpus, assigned, surprise, run.states["name"])
+    if not has_risk:
+        return table
+    view, k = View(segmentation, embedding), len(run.states)
+    inputs = read_inputs(steps.corpus, vectors, assigned.clusters, k, model, view, workspace)
+    return with_learnt_risk(table, inputs, under("risk", run.fitted))

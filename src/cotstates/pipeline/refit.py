@@ -24,7 +24,7 @@ _METRICS_OF_THE_STEPS = re.compile(
     r"|segmentation(_by_group)?/.*"
 )
 _WARNING_OF_THE_FIT = re.compile(
-    r"\b([sS]tates?|rho|rollouts?|k_clu|role_ami|probe|taxonomy|Holm's|embedding=roles)\b"
+    r"\b([sS]tates?|rho|rollouts?|k_clu|role_ami|probe|taxonomy|Holm's|embedding=roles|risk|first_error)\b"
 )
 """A run stores its warnings as sentences alone. `find` gives these anew."""
 _WARNING_OF_THE_READER = "read these traces as a stand-in"
@@ -50,6 +50,7 @@ def refit(
         "simulation": asdict(simulation),
         "seed": seed,
         "describe_by": None,
+        "risk": False,
     }
     accuracy, ungraded = grading_metrics(run.traces)
     kept = {name: x for name, x in run.metrics.items() if _METRICS_OF_THE_STEPS.fullmatch(name)}

@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cotstates.arrays import Arrays
+from cotstates.embedding.signals import Openings, TokenScores
 from cotstates.pipeline.cache import digest
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
@@ -75,7 +76,8 @@ def learn(method: Method, workspace: Workspace) -> bytes:
     log.info("Learning the roles from %d example traces; this is cached.", len(examples))
     view = View(Segmentation(), method.embedding)
     splits = [view.segmentation.split(trace) for trace in examples]
-    alone = replace(workspace, read_ahead="none")
+    others = [each for each in workspace.upcoming if not isinstance(each, TokenScores | Openings)]
+    alone = replace(workspace, read_ahead="none", upcoming=others)
     readings = measure_steps(examples, splits, method.model, view, alone)
     corpus = build_corpus(examples, splits, readings.step_sizes)
     basis = method.embedding.fit(readings.measured, corpus)

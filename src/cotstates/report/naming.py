@@ -9,6 +9,26 @@ PREDICTORS = {
     "chain": "The chain",
     "second_order": "Second-order chain",
 }
+RISK_MODELS = {
+    "longest": "The longest step",
+    "least_likely": "The least likely step",
+    "position": "Position",
+    "length": "Length",
+    "baseline": "With log-probabilities: the baseline",
+    "states": "Baseline and states",
+    "vectors": "Baseline and vectors",
+    "all": "Baseline, states and vectors: the risk",
+}
+SCOPES = {"overall": "All traces", "within": "Within a question"}
+SELECTION_RULES = {
+    "random": "A random one",
+    "shortest": "The shortest",
+    "likeliest": "The likeliest",
+    "lowest_risk": "The lowest risk",
+    "majority": "Majority vote",
+    "weighted_vote": "Vote weighted by risk",
+    "oracle": "Oracle",
+}
 LONGEST_NAME = 100
 
 

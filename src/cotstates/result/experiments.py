@@ -40,16 +40,17 @@ def _keys(group: str, name: str) -> dict[str, Any]:
 
 
 def _experiments() -> dict[str, dict[str, Any]]:
-    """Those that only choose from the groups. The others are sweeps."""
+    """Those that are not sweeps."""
     found = {}
     for name in preset_names("experiment"):
-        if (config := _read("experiment", name)).keys() == {"defaults"}:
+        if "hydra" not in (config := _read("experiment", name)):
             chosen = {
                 key.removeprefix(_OVERRIDE): option
-                for choice in config["defaults"]
+                for choice in config.pop("defaults")
                 for key, option in choice.items()
             }
             found[name] = {group: preset(group, option) for group, option in chosen.items()}
+            found[name] |= config
     return found
 
 

@@ -42,6 +42,8 @@ class Method:
     seed: int
     describe_by: str | None = None
     """A taxonomy whose roles describe these states."""
+    risk: bool = False
+    """Learn where traces go wrong."""
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Method).items():

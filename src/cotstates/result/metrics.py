@@ -108,6 +108,39 @@ METRICS = {
     "length_auroc": Metric("the same by length alone", chance=0.5),
     "combined_auroc": Metric("the same by length and the states together", "higher", chance=0.5),
     "auroc_gain": Metric("what the states add to length: both together, less length", "higher"),
+    "failure_auroc": Metric(
+        "how well risk tells wrong traces from right, on unseen questions", "higher", BOTH,
+        control="failure_baseline_auroc", beside=("failure_gain",), chance=0.5,
+        asks="Can a wrong answer be told?",
+        guide="The chance that a wrong trace has a higher risk than a right one: 0.5 is a coin "
+        "toss. Much of it may be only that some questions are harder.",
+    ),
+    "failure_baseline_auroc": Metric("the same by lengths and log-probabilities alone", chance=0.5),
+    "failure_gain": Metric("what states and vectors add to that baseline", "higher"),
+    "within_question_auroc": Metric(
+        "how well risk tells wrong from right among the samples of one question", "higher", BOTH,
+        control="within_question_baseline_auroc", beside=("within_question_gain",), chance=0.5,
+        asks="Is that more than the question's difficulty?",
+        guide="Samples of one question are equally hard, so only the trace itself can lift this "
+        "above 0.5.",
+    ),
+    "within_question_baseline_auroc": Metric("the same by the baseline alone", chance=0.5),
+    "within_question_gain": Metric("what states and vectors add to that", "higher"),
+    "first_error_accuracy": Metric(
+        "traces whose first wrong step has their highest risk", "higher", BOTH,
+        control="first_error_baseline",
+        beside=("first_error_gain", "first_error_f1", "first_error_baseline_f1"),
+        asks="Can the first wrong step be found?",
+        guide="Of the traces that have a wrong step. Those tend to be long, so the baseline "
+        "finds many.",
+    ),
+    "first_error_baseline": Metric("the same by position, length and log-probabilities alone"),
+    "first_error_gain": Metric("what states and vectors add to that", "higher"),
+    "first_error_f1": Metric(
+        "ProcessBench's F1, which also asks that faultless traces pass", "higher",
+        control="first_error_baseline_f1",
+    ),
+    "first_error_baseline_f1": Metric("the same by the baseline alone"),
     "chain_gain": Metric(
         "The chain over frequencies", "higher", ("gains",), control="control_chain_gain"
     ),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cotstates.evidence.profile import ALL
 from cotstates.result.record import Result
+from cotstates.result.risk_summary import summarise_risk
 
 ALPHA = 0.05
 EARLY, LATE = 0.4, 0.6
@@ -19,11 +20,12 @@ def summarise(run: Result) -> list[str]:
     """States without names are not told of, as "state 3" says nothing."""
     names = run.states["name"].tolist()
     if not all(names):
-        return list(_loops(run))
+        return [*summarise_risk(run), *_loops(run)]
     profile = run.tables["profile"]
     whole = profile[(profile["group"] == ALL) & (profile["outcome"] == ALL)].assign(name=names)
     contrasts = [s for by in ("group", "correct") for s in _contrasts(run, by, names)]
-    return [*_budget(whole), *_places(whole), *contrasts, *_motif(run, names), *_loops(run)]
+    behaviour = [*_budget(whole), *_places(whole), *contrasts, *_motif(run, names), *_loops(run)]
+    return [*summarise_risk(run), *behaviour]
 
 
 def _budget(whole: pd.DataFrame) -> Iterator[str]:

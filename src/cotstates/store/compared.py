@@ -93,6 +93,8 @@ def _params_of(run: Result) -> dict[str, str]:
         "dataset": settings.get("dataset", {}).get("label"),
         **{part: part_name(settings.get(part, {})) for part in ("embedding", "clustering")},
         **{key: settings.get(key) for key in ("seed", "describe_by")},
+        "risk": settings.get("risk") or None,
+        "model.int8": settings.get("model", {}).get("int8") or None,
     }
     # A key that a later version added is empty unless it was used, and is no difference then.
     return {key: str(value) for key, value in values.items() if value not in (None, [])}

@@ -23,7 +23,7 @@ TABLES = (
     *("states", "transitions", "rollouts", "traces", "tsne", "predictors", "roles", "groups"),
     *("contrasts", "differences", "profile", "motifs", "early_warning", "selection"),
     *("early_exit", "branches", "profile_contrasts", "places", "loops", "step_fields", "role_mix"),
-    "recalls",
+    *("recalls", "failure", "risk_calibration", "first_error", "error_states"),
 )
 """Those that a run may have. A user's file of such a name is refused before the run, not after."""
 _COLUMNS = {

@@ -1,4 +1,4 @@
-"""Give new traces a run's states, and their surprise under its chain.
+"""Give new traces a run's states, their surprise under its chain and, if it learnt one, a risk.
 
 The run's own reader reads them, so this compares texts and not two models' representations.
 """
@@ -71,6 +71,8 @@ def run(arguments: Namespace) -> None:
         print(f"{state['state']:>5} {share:>6.0%} {state['share']:>11.0%}  {one_line(title, 50)}")
     if steps["surprise"].notna().any():
         print(f"Surprise: {steps['surprise'].mean():.2f} bits a transition")
+    if "risk" in traces:
+        print(f"Risk of a wrong answer: {traces['risk'].mean():.0%} on average")
     print(f"Written to {folder}")
 
 
@@ -81,10 +83,12 @@ def _holds_a_run(folder: Path) -> bool:
 def _by_trace(steps: pd.DataFrame) -> pd.DataFrame:
     group = {"group": ("group", "first")} if "group" in steps else {}
     names = {"state_names": ("state_name", " > ".join)} if steps["state_name"].all() else {}
+    risk = {"risk": ("trace_risk", "first")} if "trace_risk" in steps else {}
     return steps.groupby("trace_id", sort=False, as_index=False).agg(
         n_steps=("step", "size"),
         surprise=("surprise", "mean"),
         states=("state", lambda states: " ".join(map(str, states))),
         **group,
         **names,
+        **risk,
     )

@@ -11,6 +11,7 @@ from cotstates.report.figures import (
     places,
     predictors,
     profile,
+    risk,
     roles,
     rollouts,
     sankey,
@@ -45,6 +46,9 @@ FIGURES = {
     "predictors": Drawing("predictors", predictors.draw, lambda _: (3.2, 1.4)),
     "roles": Drawing("roles", roles.draw, roles.size),
     "differences": Drawing("differences", differences.draw, differences.size),
+    "failure": Drawing("failure", risk.draw_failure, lambda _: (2.8, 1.5)),
+    "early_warning": Drawing("early_warning", risk.draw_early_warning, lambda _: (2.6, 2.2)),
+    "selection": Drawing("selection", risk.draw_selection, lambda _: (2.6, 2.2)),
 }
 
 

@@ -42,6 +42,7 @@ def render_page(analysis: Result, figures: Mapping[str, bytes] | None = None) ->
         by_position=numbered_by_position(analysis),
         short_titles=state_titles(analysis, 14),
         behaviour=behaviour_of(analysis),
+        outcomes=sections.outcomes(analysis),
         setup=sections.setup(analysis),
         settings=flatten(analysis.settings),
         images=inline_images(figures, IMAGE_BYTES),

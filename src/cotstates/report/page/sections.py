@@ -43,6 +43,12 @@ def setup(analysis: Result) -> dict[str, str]:
     return {name: str(value) for name, value in facts.items() if value}
 
 
+def outcomes(analysis: Result) -> dict[str, list[Row]]:
+    tables = {"calibration": "risk_calibration", "early": "early_warning"}
+    tables |= {name: name for name in ("failure", "first_error", "error_states", "selection")}
+    return {name: rows(analysis.tables.get(table)) for name, table in tables.items()}
+
+
 def state_keys(analysis: Result) -> list[Row]:
     return [
         {"title": title, "colour": state_colour(state), "ink": ink_on(state_colour(state))}

@@ -4,6 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from cotstates.report import naming
 from cotstates.report.formats import (
     counted,
     interval,
@@ -13,7 +14,7 @@ from cotstates.report.formats import (
     probability,
     probability_interval,
 )
-from cotstates.report.naming import PREDICTORS, text_of
+from cotstates.report.naming import text_of
 from cotstates.report.page.budget import encodable
 from cotstates.report.page.markdown import opening, rendered
 from cotstates.report.palette import ink_on, state_colour
@@ -37,5 +38,6 @@ def _environment() -> Environment:
     numbers = (counted, interval, number, p_value, percent, probability, probability_interval)
     others = (ink_on, one_line, opening, rendered, state_colour, text_of)
     environment.filters |= {function.__name__: function for function in (*numbers, *others)}
-    environment.globals |= {"METRICS": METRICS, "PREDICTORS": PREDICTORS}
+    environment.globals |= {k: v for k, v in vars(naming).items() if k.isupper()}
+    environment.globals["METRICS"] = METRICS
     return environment

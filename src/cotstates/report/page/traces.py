@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cotstates.report.formats import percent
 from cotstates.report.naming import LONGEST_NAME, text_of
@@ -31,6 +32,7 @@ def sample_traces(
     step_bits = analysis.steps["surprise"].to_numpy(float)
     confidence = analysis.steps.reindex(columns=["confidence"])["confidence"].to_numpy(float)
     trace_bits = analysis.tables["traces"]["surprise"].to_numpy(float)
+    trace_risk = analysis.tables["traces"].reindex(columns=["risk"])["risk"].to_numpy(float)
 
     def record(index: int) -> Record:
         trace, rows = sequences.traces[index], sequences.rows(index)
@@ -49,6 +51,7 @@ def sample_traces(
             "length": int(sequences.lengths[index]),
             "steps": [_step(*step) for step in steps],
             "rendered": {"steps": []},
+            **_risks(trace_risk[index], analysis.steps.iloc[rows]),
         }
 
     # A long trace's formulas may take the room that others leave, but none of their places.
@@ -58,6 +61,18 @@ def sample_traces(
         if len(held) >= min(n_traces, FEWEST_TRACES):
             break
     return sorted(held, key=lambda kept: kept["index"])
+
+
+def _risks(of_trace: float, steps: pd.DataFrame) -> Record:
+    """A trace with no risk of its own has the chance that any of its steps is wrong."""
+    if "risk" not in steps:
+        return {}
+    marked = np.flatnonzero(steps.get("is_first_error", []))
+    return {
+        "risk": round(float(steps["risk"].sum() if np.isnan(of_trace) else of_trace), 4),
+        "step_risks": steps["risk"].round(3).tolist(),
+        "first_error": int(marked[0]) if len(marked) else None,
+    }
 
 
 def _step(state: int, text: str, bits: float, label: object, confidence: float) -> list[Any]:
@@ -94,6 +109,7 @@ def _shrink(whole: Record, allowance: int) -> Record:
         width = min(width, max(longest, SHORTEST_EXCERPT))
         record = whole | {
             "shortened": True,
+            **({"step_risks": whole["step_risks"][:n_steps]} if "step_risks" in whole else {}),
             "question": excerpt(whole["question"], width),
             "steps": [
                 [state, excerpt(text, width), *rest]

@@ -8,6 +8,8 @@ const ORDERS = {
   surprising: (a, b) => unscoredLast(a, b) || b.surprise - a.surprise,
   typical: (a, b) => unscoredLast(a, b) || a.surprise - b.surprise,
   longest: (a, b) => b.length - a.length,
+  risky: (a, b) => b.risk - a.risk,
+  safe: (a, b) => a.risk - b.risk,
 };
 const heldTraces = new Map(data.traces.map((trace) => [trace.index, trace]));
 let wanted; // what the filters ask for
@@ -149,6 +151,10 @@ byId("more").addEventListener("click", () => showMore()[0].trace.summary.focus()
 onClick("move", (hits) => moveBy(Number(hits)));
 onClick("state", (state) => {
   followLink({ state });
+  goTo(byId("browser"));
+});
+onClick("order", (order) => {
+  followLink({ order });
   goTo(byId("browser"));
 });
 onClick("trace", (index) => readTrace(Number(index)));

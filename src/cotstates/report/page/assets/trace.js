@@ -36,6 +36,7 @@ function traceSummary(trace) {
     "heading",
     element("b", "id", trace.id),
     trace.correct !== null && element("span", `tag ${grade}`, grade),
+    "risk" in trace && element("span", "tag", `risk ${percent(trace.risk)}`),
     trace.truncated && element("span", "tag", "cut off"),
     trace.shortened && element("span", "tag", "shortened here"),
     trace.group && element("span", "tag", trace.group),
@@ -101,15 +102,20 @@ class TraceView {
   step(index) {
     const [state, text, bits, label, confidence] = this.trace.steps[index];
     const isHit = this.isHit.has(index);
+    const risk = this.trace.step_risks?.[index];
     const node = stepElement(
       state,
       prose(text, this.trace.rendered.steps[index], isHit ? this.pattern : null),
+      this.trace.first_error === index && element("b", "tag wrong", "first error, as labelled"),
+      risk !== undefined && `risk ${percent(risk)}`,
       label && `labelled ${label}`,
       confidence && `confidence ${confidence}`,
       `step ${index + 1}`,
       bits !== null && `${bits.toFixed(1)} bits`,
     );
     node.classList.toggle("chosen", state === this.state);
+    if (risk !== undefined) node.style.setProperty("--risk", `${Math.round(45 * risk)}%`);
+    node.classList.toggle("shaded", risk !== undefined);
     node.tabIndex = -1;
     this.steps.set(index, node);
     return node;

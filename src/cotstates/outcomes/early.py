@@ -1,0 +1,45 @@
+"""Could a wrong answer be foreseen after a fixed number of tokens?"""
+
+import numpy as np
+import pandas as pd
+
+from cotstates.embedding.signals import marks
+from cotstates.evidence.pieces import Evidence
+from cotstates.outcomes import ranking
+from cotstates.outcomes.ranking import estimate
+from cotstates.outcomes.tasks import LEAST, Tasks
+
+
+def early_warning(tasks: Tasks) -> Evidence:
+    """Each mark has models of its own, learnt and scored on the traces that are still running."""
+    rows, lengths = [], tasks.inputs.n_tokens
+    for mark, n_tokens in enumerate(marks(int(lengths.max())), start=1):
+        running = (lengths > n_tokens) & (tasks.right | tasks.wrong)
+        if tasks.why_not(running):
+            break
+        traces = np.flatnonzero(running)
+        opening = tasks.of_openings(traces, mark, n_tokens)
+        risks = {
+            "question": tasks.of_openings(traces, 0, 0).held_out("all"),
+            **{model: opening.held_out(model) for model in ("baseline", "all")},
+        }
+        wrong, questions = tasks.wrong[traces], tasks.corpus.question_index[traces]
+        scopes = {
+            "overall": (
+                ranking.overall(risks, wrong, questions, tasks.seed),
+                tasks.n_questions(traces),
+            )
+        }
+        if len(mixed := ranking.mixed_questions(wrong, questions)) >= LEAST:
+            scopes["within"] = ranking.within(risks, wrong, mixed, tasks.seed), len(mixed)
+        for scope, (draws, n) in scopes.items():
+            row = {"scope": scope, "n_tokens": n_tokens, "n_traces": len(traces), "n_questions": n}
+            rows.append(
+                row
+                | estimate("auroc", draws["all"], n)
+                | estimate("baseline_auroc", draws["baseline"], n)
+                | estimate("question_auroc", draws["question"], n)
+                | estimate("gain", draws["all"] - draws["baseline"], n, is_gain=True)
+                | estimate("gain_over_question", draws["all"] - draws["question"], n, is_gain=True)
+            )
+    return Evidence(tables={"early_warning": pd.DataFrame(rows)} if rows else {})

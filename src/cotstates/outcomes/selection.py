@@ -1,0 +1,91 @@
+"""Which of several samples of a question to keep."""
+
+from collections.abc import Hashable
+from itertools import combinations
+from math import comb
+
+import numpy as np
+import pandas as pd
+
+from cotstates.arrays import Floats, Ints
+from cotstates.embedding.signals import LOGPROB
+from cotstates.evidence.pieces import Evidence
+from cotstates.outcomes.ranking import by_question, estimate, resampled_means
+from cotstates.outcomes.tasks import LEAST, Tasks
+from cotstates.traces.grading.grade import outcome
+from cotstates.traces.grading.numbers import as_quantity
+from cotstates.traces.records import Trace
+
+MOST_SUBSETS = 100
+EVERY_N_UP_TO = 8
+BY_RISK = ("lowest_risk", "weighted_vote")
+
+
+def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
+    """The `selection` table. As in `accuracy`, a cut-off or unreadable answer is not right."""
+    corpus, inputs = tasks.corpus, tasks.inputs
+    checked = np.flatnonzero([outcome(trace) != "ungraded" for trace in corpus.traces])
+    groups = [
+        checked[rows] for rows in by_question(corpus.question_index[checked]) if len(rows) > 1
+    ]
+    # Every n is scored on the same questions.
+    most = int(np.quantile([len(rows) for rows in groups] or [0], 0.25, method="lower"))
+    if len(groups := [rows for rows in groups if len(rows) >= most]) < LEAST:
+        return Evidence()
+    likelihood = corpus.sum_by_trace(inputs.step_means(LOGPROB) * corpus.n_tokens) / inputs.n_tokens
+    merits = {"shortest": -inputs.n_tokens * 1.0, "likeliest": likelihood}
+    votes = {"majority": np.ones(len(likelihood))}
+    if risk is not None:
+        merits["lowest_risk"], votes["weighted_vote"] = -risk, 1 - risk
+    answers = _numbered([answer_key(trace) for trace in corpus.traces])
+    if (answers[checked] < 0).mean() > 0.5:
+        votes = {}  # the grader read too few answers to count them
+
+    rng, right, rows = np.random.default_rng(tasks.seed), tasks.right * 1.0, []
+    sizes = [n for n in range(1, most + 1) if n <= EVERY_N_UP_TO or n == most or n.bit_count() == 1]
+    for n in sizes:
+        scores: dict[str, list[float]] = {}
+        for subsets in (_subsets(group, n, rng) for group in groups):
+            same = answers[subsets][:, :, None] == answers[subsets][:, None, :]
+            picks = {"random": np.zeros(subsets.shape)}
+            picks |= {name: merit[subsets] for name, merit in merits.items()}
+            for name, weights in votes.items():
+                picks[name] = (same * (weights * (answers >= 0))[subsets][:, None, :]).sum(2)
+            picks["oracle"] = right[subsets]
+            for name, merit in picks.items():
+                is_top = np.isclose(merit, merit.max(1, keepdims=True), rtol=1e-12, atol=0)
+                chosen = (right[subsets] * is_top).sum(1) / is_top.sum(1)
+                scores.setdefault(name, []).append(chosen.mean())
+        each = {name: np.array(values) for name, values in scores.items()}
+        draws = resampled_means(each, np.arange(len(groups)), tasks.seed)
+        for name, accuracy in draws.items():
+            row = {"n": n, "rule": name, "n_questions": len(groups)}
+            row |= estimate("accuracy", accuracy, len(groups), is_learnt=False)
+            for other in draws.keys() & {"random", "majority"}:
+                gain, is_learnt = accuracy - draws[other], name in BY_RISK
+                row |= estimate(
+                    f"over_{other}", gain, len(groups), is_gain=True, is_learnt=is_learnt
+                )
+            rows.append(row)
+    table = pd.DataFrame(rows)
+    return Evidence(tables={"selection": table[[*table.columns[:6], *sorted(table.columns[6:])]]})
+
+
+def answer_key(trace: Trace) -> Hashable:
+    """The same for `1,000` and `$1000.00`; None where no answer was read."""
+    if not trace.extracted_answer:
+        return None
+    number = as_quantity(trace.extracted_answer)
+    return number.value if number else "".join(trace.extracted_answer.casefold().split())
+
+
+def _numbered(keys: list[Hashable]) -> Ints:
+    numbers: dict[Hashable, int] = {None: -1}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _subsets(rows: Ints, n: int, rng: np.random.Generator) -> Ints:
+    """(n_subsets, n) all the ways to draw n of them, or a sample of those."""
+    if comb(len(rows), n) <= MOST_SUBSETS:
+        return np.array(list(combinations(rows, n)))
+    return rng.permuted(np.tile(rows, (MOST_SUBSETS, 1)), axis=1)[:, :n]

@@ -1,0 +1,78 @@
+"""Risk out of fold: probes score the vectors, and a small model weighs them with the rest."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from cotstates.arrays import Floats, Ints, Ragged
+from cotstates.outcomes.features import Parts
+from cotstates.outcomes.hazard import Hazard, Truth
+from cotstates.outcomes.probes import ALL_FOLDS, Folds, Probe
+
+PRIORS = {"position": 1.0, "length": 0.5, "baseline": 0.25, "states": 0.1, "vectors": 1.0}
+"""The spread of each standardised weight. A part with many columns gets less for each."""
+MODELS = {
+    "position": ("position",),
+    "length": ("position", "length"),
+    "baseline": ("position", "length", "baseline"),
+    "states": ("position", "length", "baseline", "states"),
+    "vectors": ("position", "length", "baseline", "vectors"),
+    "all": tuple(PRIORS),
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    """Units to give a risk: steps, or traces as one step each."""
+
+    units: Ragged
+    truth: Truth
+    folds: Ints
+    """(n_units,)"""
+    parts: Parts
+    probes: Sequence[Probe]
+    pool: Callable[[Floats], Floats]
+    """(width, n_probes) directions -> (n_units, n_features) the part `vectors`."""
+
+    def held_out(self, model: str) -> Floats:
+        """(n_units,) each from a model that saw no outcome of its question."""
+        return self.by_fold(model)[self.folds, np.arange(len(self.folds))]
+
+    def by_fold(self, model: str) -> Floats:
+        """(n_folds, n_units) the risk under each model that left a fold out."""
+        fits = (self.fit(model, ALL_FOLDS - {fold}) for fold in sorted(ALL_FOLDS))
+        return np.array([hazard.first_error(x, self.units) for hazard, x in fits])
+
+    def fit(self, model: str, train: Folds) -> tuple[Hazard, Floats]:
+        """A model from these folds, and the features of all units for it."""
+        parts = self.parts | (
+            {"vectors": self._scores(train)} if "vectors" in MODELS[model] else {}
+        )
+        names = np.array([n for n in MODELS[model] if n in parts for _ in range(parts[n].shape[1])])
+        x, seen = joined(parts, model), np.isin(self.folds, sorted(train))
+        truth = Truth(is_right=self.truth.is_right & seen, is_suspect=self.truth.is_suspect & seen)
+        priors = np.array([PRIORS[name] for name in names])
+        return Hazard.fit(x, self.units, truth, priors=priors, rising=names == "vectors"), x
+
+    def directions(self, train: Folds) -> Floats:
+        return np.column_stack([probe.directions(train)[0] for probe in self.probes])
+
+    @cached_property
+    def _scores(self) -> Callable[[Folds], Floats]:
+        @cache
+        def scores(train: Folds) -> Floats:
+            """A training unit is scored by probes that never saw it, or they would seem exact."""
+            outer, inner = zip(*(probe.directions(train) for probe in self.probes), strict=True)
+            found = self.pool(np.column_stack(outer))
+            for fold in train:
+                rows = self.folds == fold
+                found[rows] = self.pool(np.column_stack([each[fold] for each in inner]))[rows]
+            return found
+
+        return scores
+
+
+def joined(parts: Mapping[str, Floats], model: str = "all") -> Floats:
+    return np.hstack([parts[name] for name in MODELS[model] if name in parts])

@@ -1,0 +1,99 @@
+"""What a run found of where traces go wrong. Each sentence says only what an interval supports."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from cotstates.result.record import Result
+
+
+def summarise_risk(run: Result) -> list[str]:
+    return [*_failure(run), *_early(run), *_first_error(run), *_selection(run)]
+
+
+def _failure(run: Result) -> Iterator[str]:
+    found = run.metrics
+    if "failure_auroc" not in found:
+        return
+    yield (
+        f"Risk tells wrong answers from right with an AUROC of {_ranged(found, 'failure_auroc')}, "
+        f"where lengths and log-probabilities alone give {found['failure_baseline_auroc']:.2f}. "
+        + _gain(found, "failure_gain")
+    )
+    if "within_question_auroc" not in found:
+        yield "Too few questions have both kinds of answer to tell how much of that is difficulty."
+    elif found["within_question_auroc_low"] > 0.5:
+        yield (
+            f"Among the samples of one question it is {_ranged(found, 'within_question_auroc')}, "
+            f"against the baseline's {found['within_question_baseline_auroc']:.2f}. "
+            + _gain(found, "within_question_gain")
+        )
+    else:
+        yield (
+            f"Among the samples of one question it is {_ranged(found, 'within_question_auroc')}, "
+            "so it is not shown to know more than which questions are hard."
+        )
+
+
+def _gain(found: Mapping[str, float], name: str) -> str:
+    if found[f"{name}_low"] > 0:
+        return f"States and vectors add {_ranged(found, name)}."
+    return "Nothing is shown to beat that baseline."
+
+
+def _early(run: Result) -> Iterator[str]:
+    if (table := run.tables.get("early_warning")) is None:
+        return
+    table = table[table["scope"] == "overall"]
+    clear = table[(table["gain_low"] > 0) & (table["gain_over_question_low"] > 0)]
+    if clear.empty:
+        yield "No early warning is shown to beat both the baseline and the question alone."
+        return
+    row = clear.to_dict("records")[0]
+    yield (
+        f"After {row['n_tokens']} tokens the AUROC is {_ranged(row, 'auroc')}, above the "
+        f"baseline's {row['baseline_auroc']:.2f} and the question's {row['question_auroc']:.2f}."
+    )
+
+
+def _first_error(run: Result) -> Iterator[str]:
+    found = run.metrics
+    if "first_error_accuracy" not in found:
+        return
+    yield (
+        f"The highest risk is at the first wrong step in {found['first_error_accuracy']:.0%} of "
+        f"the traces that have one ({found['first_error_accuracy_low']:.0%} to "
+        f"{found['first_error_accuracy_high']:.0%}), and the baseline's in "
+        f"{found['first_error_baseline']:.0%}. {_gain(found, 'first_error_gain')}"
+    )
+    (row,) = run.tables["error_states"].nlargest(1, "share").to_dict("records")
+    if name := run.states["name"].iloc[row["state"]]:
+        yield (
+            f"{row['share']:.0%} of first errors fall in {name}, which has {row['step_share']:.0%} "
+            f"of those traces' steps; the baseline expects {row['expected_share']:.0%}."
+        )
+
+
+def _selection(run: Result) -> Iterator[str]:
+    if (table := run.tables.get("selection")) is None:
+        return
+    rules = {row["rule"]: row for row in table[table["n"] == table["n"].max()].to_dict("records")}
+    names = {
+        "random": "a random one",
+        "lowest_risk": "the lowest risk",
+        "majority": "the majority vote",
+        "weighted_vote": "the vote weighted by risk",
+    }
+    parts = [
+        f"{text} {rules[rule]['accuracy']:.0%}" for rule, text in names.items() if rule in rules
+    ]
+    verdict = ""
+    if "weighted_vote" in rules:
+        is_better = rules["weighted_vote"]["over_majority_low"] > 0
+        verdict = f" Weighting {'improves' if is_better else 'is not shown to improve'} the vote."
+    yield f"Of {table['n'].max()} samples, this often right: {', '.join(parts)}.{verdict}"
+
+
+def _ranged(found: Mapping[Any, float], name: str) -> str:
+    low, high = found[f"{name}_low"], found[f"{name}_high"]
+    digits = 3 if round(low, 2) in (0, 0.5) else 2
+    return f"{found[name]:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"

@@ -1,0 +1,100 @@
+"""Risk from end to end. A wrong step is one with the word "half" in it."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import cotstates as cs
+from tests import tiny
+from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
+
+METHOD = {"embedding": cs.Pooled(layer=0), "clustering": cs.KMeans(k_clu=3), "risk": True}
+
+
+def rows(n_questions=40, seed=0):
+    rng, found = np.random.default_rng(seed), []
+    for question in np.repeat(np.arange(n_questions), 3):
+        steps = [" ".join(rng.choice(tiny.WORDS[:12], 9)) + "." for _ in range(rng.integers(3, 7))]
+        if first := int(rng.integers(1, len(steps) + 1) * rng.integers(2)):
+            steps[first - 1] = "half half half " + steps[first - 1].split(" ", 3)[3]
+        steps[-1] += f" The answer is {8 + first % 2 if first else 7}."
+        row = {"question": f"Question {question}?", "steps": steps, "answer": "7"}
+        found.append(row | {"first_error": first or None, "group": "made up"})
+    return found
+
+
+@pytest.fixture(scope="module")
+def run(tiny_settings):
+    return cs.analyse(rows(), **tiny_settings | METHOD)
+
+
+def test_the_command_reads_once_and_labels_ungraded_traces(project, passes, capsys):
+    ungraded = [{"question": row["question"], "steps": row["steps"]} for row in rows(10, seed=1)]
+    for name, traces in {"graded": rows(), "new": ungraded}.items():
+        (project.folder / f"{name}.jsonl").write_text("".join(json.dumps(t) + "\n" for t in traces))
+    method = ["+experiment=outcomes", "clustering=kmeans", "embedding.layer=0"]
+    project.call(*project.on_traces, "dataset.path=graded.jsonl", *method)
+    assert passes["read"] == 120
+    assert "States and vectors add" in " ".join(capsys.readouterr().out.split())
+    assert project.logged()[0].data.metrics["first_error_accuracy"] > 0.9
+
+    (folder,) = project.run_folders()
+    project.call("label", folder, "new.jsonl", "-o", "out", "--cache-dir", project.cache)
+    risk = pd.read_csv(project.folder / "out/traces.csv")["risk"]
+    assert ((risk > 0.5) == [bool(row["first_error"]) for row in rows(10, seed=1)]).mean() > 0.85
+    assert passes["read"] == 150
+
+
+def test_the_tables_need_no_joining(run, tmp_path):
+    run.save(tmp_path)
+    stored = cs.load_run(tmp_path)
+    assert {"failure", "early_warning", "selection"} <= {f.stem for f in tmp_path.glob("figures/*")}
+    traces = stored.tables["traces"]
+    assert traces["correct"].tolist() == (traces["extracted_answer"] == "7").tolist()
+    assert (set(traces["group"]), traces["risk"].between(0, 1).all()) == ({"made up"}, True)
+    assert stored.steps["is_first_error"].equals(stored.steps["text"].str.startswith("half"))
+    assert (stored.steps["logprob"] < 0).all() and (stored.steps["entropy"] > 0).all()
+    assert "risk" not in stored.refit(cs.KMeans(k_clu=2)).steps
+
+
+def test_the_summary_says_when_nothing_beats_the_baseline(tiny_settings):
+    flags = np.random.default_rng(0).random(120) < 0.5
+    shuffled = [
+        {"question": row["question"], "steps": row["steps"], "correct": bool(flag)}
+        for row, flag in zip(rows(), flags, strict=True)
+    ]
+    run = cs.analyse(shuffled, **tiny_settings | METHOD)
+    assert "Nothing is shown to beat that baseline." in run.summary[0]
+
+
+def test_too_few_traces_get_log_probabilities_and_no_risk(tiny_settings, caplog):
+    run = cs.analyse(rows(6), **tiny_settings | METHOD)
+    assert any("No trace is given a risk" in warning for warning in run.warnings)
+    labelled = run.label(rows(2), cache_dir=tiny_settings["cache_dir"])
+    for steps in (run.steps, labelled):
+        assert ("logprob" in steps, "risk" in steps) == (True, False)
+    assert "too few right or wrong traces" in caplog.text
+
+
+def test_a_bad_first_error_is_refused_before_the_model_runs(tiny_settings, passes, tmp_path):
+    bad = [rows(1)[0] | {"first_error": -1}]
+    with pytest.raises(cs.CotstatesError, match="Count from 1"):
+        cs.analyse(bad, **tiny_settings | METHOD | {"cache_dir": tmp_path})
+    assert passes["read"] == 0
+
+
+def test_the_page_sorts_by_risk_shades_the_steps_and_marks_the_error(run, visit):  # noqa: F811
+    page = visit(run, figures=True)
+    page.get_by_role("button", name="Read the riskiest traces").click()
+    traces = run.tables["traces"].round({"risk": 4})
+    riskiest = page.locator(".trace").first
+    expect(riskiest.locator(".id")).to_have_text(traces["trace_id"][traces["risk"].idxmax()])
+    marked = riskiest.locator(".step", has_text="first error, as labelled")
+    expect(marked).to_contain_text("half half half")
+    shades = riskiest.locator(".step").evaluate_all(
+        "s => s.map(n => getComputedStyle(n).background)"
+    )
+    assert shades.count(marked.evaluate("n => getComputedStyle(n).background")) == 1

@@ -1,0 +1,149 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from cotstates.outcomes.early import early_warning
+from cotstates.outcomes.failure import predict_failure
+from cotstates.outcomes.first_error import _f1, locate_errors
+from cotstates.outcomes.fitted import apply_risk, fit_risk
+from tests.outcomes.worlds import claims, world
+
+
+def changed(tasks, change=lambda trace: trace, **inputs):
+    corpus = replace(tasks.corpus, traces=list(map(change, tasks.corpus.traces)))
+    return replace(tasks, inputs=replace(tasks.inputs, corpus=corpus, **inputs))
+
+
+@pytest.mark.parametrize(
+    ("cause", "claim"),
+    [
+        ("nothing", "failure_gain"),
+        ("length", "failure_gain"),
+        ("extreme length", "failure_gain"),
+        ("difficulty", "within_question_auroc"),
+    ],
+)
+def test_nothing_is_found_where_there_is_nothing(cause, claim):
+    assert sum(claims(seed, cause, 60, 4)[claim] for seed in range(12)) <= 1
+
+
+def test_difficulty_lifts_the_auroc_but_not_within_a_question():
+    found = predict_failure(world(0, "difficulty"))[1].metrics
+    assert found["failure_auroc_low"] > 0.7
+    assert found["within_question_auroc_low"] < 0.5 < found["within_question_auroc_high"]
+
+
+def test_a_planted_signal_is_found_and_the_risk_is_calibrated():
+    tasks = world(0, "planted", 300)
+    risk, evidence = predict_failure(tasks)
+    assert min(evidence.metrics[f"{n}_gain_low"] for n in ("failure", "within_question")) > 0.1
+    assert evidence.metrics["failure_auroc"] == pytest.approx(roc_auc_score(tasks.wrong, risk))
+    pairs = zip(tasks.wrong.reshape(-1, 4), risk.reshape(-1, 4), strict=True)
+    each = [roc_auc_score(wrong, risks) for wrong, risks in pairs if 0 < wrong.sum() < 4]
+    assert evidence.metrics["within_question_auroc"] == pytest.approx(np.mean(each))
+    bins = evidence.tables["risk_calibration"]
+    assert np.average(abs(bins["risk"] - bins["wrong"]), weights=bins["n_traces"]) < 0.05
+
+
+def test_a_risk_owes_nothing_to_the_outcomes_of_its_own_fold():
+    tasks = world(1, "planted", labelled=True)
+    held = {
+        t.trace_id for t, fold in zip(tasks.corpus.traces, tasks.folds, strict=True) if not fold
+    }
+    other = changed(
+        tasks,
+        lambda t: (
+            replace(t, correct=not t.correct, extra={"first_error": 1}) if t.trace_id in held else t
+        ),
+    )
+    vars(other)["folds"] = tasks.folds
+    for predict, folds in ((predict_failure, tasks.folds), (locate_errors, tasks.of_steps.folds)):
+        before, after = predict(tasks)[0], predict(other)[0]
+        np.testing.assert_allclose(before[folds == 0], after[folds == 0], atol=1e-9)
+        assert not np.allclose(before[folds > 0], after[folds > 0], atol=0.01)
+
+
+def test_no_feature_comes_from_the_answer_the_group_or_the_writer():
+    tasks = world(2, "nothing", 40)
+    names = ("answer", "extracted_answer", "group", "model", "id")
+    told = changed(tasks, lambda t: replace(t, **dict.fromkeys(names, str(t.correct))))
+    np.testing.assert_array_equal(predict_failure(tasks)[0], predict_failure(told)[0])
+
+
+def test_with_too_few_wrong_answers_there_is_no_number():
+    tasks = changed(world(0, "nothing", 40), lambda t: replace(t, correct=t.question > "00005"))
+    risk, evidence = predict_failure(tasks)
+    assert (risk, evidence.metrics, locate_errors(tasks)[0], fit_risk(tasks)) == (
+        None,
+        {},
+        None,
+        {},
+    )
+    assert "15 questions with a wrong answer, not 6" in evidence.omitted["failure_auroc"]
+
+
+def test_the_first_error_is_found_with_its_labels_and_from_grades_alone():
+    tasks = world(0, "planted", 150, labelled=True, strength=4)
+    risk, evidence = locate_errors(tasks)
+    by_trace = np.split(risk, tasks.corpus.first_row[1:])
+
+    def accuracy(by_trace):
+        picks = np.array([each.argmax() + 1 for each in by_trace])
+        return (picks == tasks.first_errors)[tasks.wrong].mean()
+
+    assert evidence.metrics["first_error_accuracy"] == pytest.approx(accuracy(by_trace))
+    assert evidence.metrics["first_error_baseline"] < 0.3 < 0.9 < accuracy(by_trace)
+    assert max(map(sum, by_trace)) <= 1 + 1e-9
+    shares = evidence.tables["error_states"][["share", "step_share", "expected_share"]]
+    np.testing.assert_allclose(shares.sum(), 1)
+
+    risk, evidence = locate_errors(changed(tasks, lambda t: replace(t, extra={})))
+    assert accuracy(np.split(risk, tasks.corpus.first_row[1:])) > 0.8
+    assert "first_error_accuracy" in evidence.omitted
+
+
+def test_f1_is_the_harmonic_mean_of_the_two_accuracies():
+    tasks = world(0, "nothing", labelled=True)
+    corpus, first = tasks.corpus, tasks.first_errors
+    is_found = (np.arange(len(first)) % 3 == 0) & (first > 0)
+    is_alarm = (np.arange(len(first)) % 4 == 0) & (first == 0)
+    step = np.where(is_found, first, is_alarm)
+    risk = (corpus.position == step[corpus.trace_index]) * 1.0
+    one, other = is_found.sum() / (first > 0).sum(), 1 - is_alarm.sum() / (first == 0).sum()
+    assert _f1(np.tile(risk, (5, 1)), tasks) == pytest.approx(2 * one * other / (one + other))
+
+
+def test_an_early_warning_sees_nothing_of_what_comes_later():
+    tasks = world(0, "difficulty", 60)
+    table = early_warning(tasks).tables["early_warning"]
+    first = table[table["n_tokens"] == 32].set_index("scope")
+    assert first["n_traces"]["overall"] == (tasks.inputs.n_tokens > 32).sum()
+    assert first["question_auroc_low"]["overall"] > 0.5 == first["question_auroc"]["within"]
+
+    inputs, wrong = tasks.inputs, tasks.wrong
+    place = np.concatenate([np.arange(n) for n in inputs.n_tokens])
+    is_telling = (place >= 32) & np.repeat(wrong, inputs.n_tokens)
+    later = (tasks.corpus.tokens_so_far >= 32) & wrong[tasks.corpus.trace_index]
+    told = changed(
+        tasks,
+        token_scores=inputs.token_scores - is_telling[:, None] * np.array([3, 0, 0, 0]),
+        states=np.where(later, 3, inputs.states),
+    )
+    after = early_warning(told).tables["early_warning"]
+    pd.testing.assert_frame_equal(after[after["n_tokens"] == 32].set_index("scope"), first)
+    assert after.query("n_tokens == 64")["baseline_auroc"].min() > 0.95
+
+
+def test_new_traces_get_a_risk_and_strange_ones_a_warning():
+    fitted = fit_risk(world(0, "planted", labelled=True))
+    new = world(1, "planted")
+    by_trace, by_step, warnings = apply_risk(fitted, new.inputs)
+    assert roc_auc_score(new.wrong, by_trace) > 0.75
+    assert (len(by_step), warnings) == (new.corpus.n_steps, [])
+    space = fitted["space"]
+    away = np.linalg.svd(space[2:])[2][-1] * space[1]  # a direction that the run hardly had
+    (warning,) = apply_risk(fitted, replace(new.inputs, vectors=new.inputs.vectors + 9 * away))[2]
+    assert "By their vectors, 400 of 400 traces are unlike" in warning

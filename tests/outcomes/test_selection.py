@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cotstates.outcomes.selection import select_samples
+from tests.outcomes.test_risk import changed
+from tests.outcomes.worlds import world
+
+
+def accuracies(samples, risks):
+    """Each of 20 questions has these (extracted answer, correct) samples."""
+    tasks = world(0, "nothing", 20, len(samples))
+
+    def answered(trace):
+        answer, correct = samples[int(trace.trace_id[1:]) % len(samples)]
+        return replace(trace, answer="1000", extracted_answer=answer, correct=correct)
+
+    table = select_samples(changed(tasks, answered), risks and np.tile(risks, 20)).tables[
+        "selection"
+    ]
+    return table.set_index(["n", "rule"])
+
+
+def test_each_rule_on_a_case_worked_by_hand():
+    samples = [("1,000", True), ("7", False), ("$7.00", False), (None, None)]
+    table = accuracies(samples, [0.1, 0.6, 0.7, 0.05])
+    right = table["accuracy"]
+    assert right[1].tolist() == pytest.approx([0.25] * 7)
+    wanted = {"random": 0.25, "majority": 0, "weighted_vote": 1, "lowest_risk": 0, "oracle": 1}
+    assert right[4][list(wanted)].to_dict() == pytest.approx(wanted)
+    # Of six pairs the right one ties twice, and wins once against the one with no answer.
+    assert right[2, "majority"] == pytest.approx(2 / 6)
+    assert table["over_majority_low"][4, "weighted_vote"] == pytest.approx(1)
+
+
+def test_the_shortest_is_the_shortest():
+    tasks = world(0, "length", 30)
+    tokens, right = tasks.inputs.n_tokens.reshape(-1, 4), tasks.right.reshape(-1, 4)
+    table = select_samples(tasks, None).tables["selection"].set_index(["n", "rule"])
+    expected = np.average(right, axis=1, weights=tokens == tokens.min(1, keepdims=True)).mean()
+    assert table["accuracy"][4, "shortest"] == pytest.approx(expected)
+    assert set(table.loc[4].index) == {"random", "shortest", "likeliest", "oracle"}
+
+
+def test_one_sample_a_question_gives_no_table():
+    assert select_samples(world(0, "nothing", 40, 1), None).tables == {}
