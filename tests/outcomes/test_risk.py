@@ -147,3 +147,27 @@ def test_new_traces_get_a_risk_and_strange_ones_a_warning():
     away = np.linalg.svd(space[2:])[2][-1] * space[1]  # a direction that the run hardly had
     (warning,) = apply_risk(fitted, replace(new.inputs, vectors=new.inputs.vectors + 9 * away))[2]
     assert "By their vectors, 400 of 400 traces are unlike" in warning
+
+
+def test_the_writer_alone_is_a_control_where_there_are_several():
+    tasks = world(0, "nothing")
+    assert "writer" not in set(predict_failure(tasks)[1].tables["failure"]["model"])
+    is_weak = tasks.wrong ^ (np.random.default_rng(0).random(len(tasks.wrong)) < 0.2)
+    told = changed(tasks, lambda t: replace(t, model=str(is_weak[int(t.trace_id[1:])])))
+    rows = predict_failure(told)[1].tables["failure"].query("model == 'writer'")
+    assert rows["auroc"].tolist() == pytest.approx([0.8, 0.8], abs=0.06)
+
+
+def test_right_traces_need_no_first_error():
+    tasks = world(0, "planted", labelled=True)
+    bare = changed(tasks, lambda t: replace(t, extra={}) if t.correct else t)
+    np.testing.assert_allclose(locate_errors(bare)[0], locate_errors(tasks)[0])
+    unknown = changed(bare, lambda t: replace(t, correct=None))
+    assert "takes it for granted" in locate_errors(unknown)[1].warnings[0]
+
+
+def test_rounding_does_not_let_the_question_rank_its_own_samples():
+    tasks = world(0, "difficulty", 60)
+    noise = np.random.default_rng(0).normal(0, 1e-3, tasks.inputs.openings.shape)
+    table = early_warning(changed(tasks, openings=tasks.inputs.openings + noise)).tables
+    assert set(table["early_warning"].query("scope == 'within'")["question_auroc"]) == {0.5}

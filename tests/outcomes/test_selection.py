@@ -45,3 +45,17 @@ def test_the_shortest_is_the_shortest():
 
 def test_one_sample_a_question_gives_no_table():
     assert select_samples(world(0, "nothing", 40, 1), None).tables == {}
+
+
+def test_forms_of_one_formula_vote_together():
+    right = [(form, True) for form in (r"2\sqrt{3}", r"2\sqrt3", r"\sqrt{12}")]
+    assert accuracies([*right, ("5", False), ("5", False)], None)["accuracy"][5, "majority"] == 1
+
+
+def test_a_cut_off_sample_counts_also_where_the_file_has_only_grades():
+    def cut(trace):
+        is_cut = int(trace.trace_id[1:]) % 4 == 0
+        return replace(trace, truncated=is_cut, correct=None if is_cut else True)
+
+    table = select_samples(changed(world(0, "nothing", 20), cut), None).tables["selection"]
+    assert table.set_index(["n", "rule"])["accuracy"][4, "random"] == 0.75

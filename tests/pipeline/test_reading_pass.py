@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cotstates as cs
+from benchmarks.tiny_architectures import tiny_network
 from cotstates.embedding.signals import Openings, TokenScores
 from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.pin import pin
@@ -75,3 +76,11 @@ def test_one_read_serves_the_paper_and_explain(
     assert passes["read"] == n_passes * len(TRACES)
     assert found[0].corpus.n_steps != found[1].corpus.n_steps
     assert_as_if_alone(TRACES, model, [first, second], workspace, tmp_path)
+
+
+def test_a_model_with_only_a_last_layer_is_not_asked_for_another(tmp_path):
+    tiny_network("deepseek_v4").save_pretrained(tmp_path / "model")
+    tiny.tokenizer().save_pretrained(tmp_path / "model")
+    workspace = Workspace(cache=Cache(tmp_path))
+    model = pin(cs.Model(name=str(tmp_path / "model"), device="cpu", dtype="float32"), workspace)
+    assert read_steps(TRACES[:2], model, *PAPER, workspace).measured.any()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -195,7 +196,7 @@ def _padded(rows: Sequence[Ints], device: torch.device) -> Tensor:
     return torch.as_tensor(ids, device=device)
 
 
-def _pieces(step_sizes: list[Ints], spans: Sequence[Window]) -> dict[str, Ints]:
+def _pieces(step_sizes: list[Ints], spans: Sequence[Window]) -> dict[str, Any]:
     """The part of each step that falls among its window's counted tokens; see `Block`."""
     stops = np.concatenate([np.cumsum(sizes) for sizes in step_sizes])
     starts = stops - np.concatenate(step_sizes)

@@ -19,11 +19,13 @@ def early_warning(tasks: Tasks) -> Evidence:
             break
         traces = np.flatnonzero(running)
         opening = tasks.of_openings(traces, mark, n_tokens)
+        wrong, questions = tasks.wrong[traces], tasks.corpus.question_index[traces]
+        _, first, same = np.unique(questions, return_index=True, return_inverse=True)
         risks = {
-            "question": tasks.of_openings(traces, 0, 0).held_out("all"),
+            # One risk for all of a question's samples, or rounding would rank them.
+            "question": tasks.of_openings(traces, 0, 0).held_out("all")[first[same]],
             **{model: opening.held_out(model) for model in ("baseline", "all")},
         }
-        wrong, questions = tasks.wrong[traces], tasks.corpus.question_index[traces]
         scopes = {
             "overall": (
                 ranking.overall(risks, wrong, questions, tasks.seed),

@@ -28,6 +28,7 @@ def predict_failure(tasks: Tasks) -> tuple[Floats | None, Evidence]:
     if reason := tasks.why_not():
         return None, left_out([*NAMES["overall"], *NAMES["within"]], reason)
     every = {model: tasks.of_traces.held_out(model) for model in COMPARED}
+    every |= _by_writer(tasks)
     graded = tasks.right | tasks.wrong
     risks = {model: risk[graded] for model, risk in every.items()}
     wrong, questions = tasks.wrong[graded], tasks.corpus.question_index[graded]
@@ -45,12 +46,28 @@ def predict_failure(tasks: Tasks) -> tuple[Floats | None, Evidence]:
     return every["all"], evidence | Evidence(tables=tables)
 
 
+def _by_writer(tasks: Tasks) -> dict[str, Floats]:
+    """A control where several wrote the traces, since vectors can tell them by their style."""
+    _, writer = np.unique(
+        [f"{t.model}/{t.group}" for t in tasks.corpus.traces], return_inverse=True
+    )
+    if not writer.any():
+        return {}
+    rates, graded = np.empty(len(writer)), tasks.right | tasks.wrong
+    for fold in np.unique(tasks.folds):
+        seen = tasks.folds != fold
+        wrong, total = (np.bincount(writer, kind & seen) for kind in (tasks.wrong, graded))
+        rates[~seen] = ((wrong + 1) / (total + 2))[writer[~seen]]
+    return {"writer": rates}
+
+
 def _compared(scope: str, draws: Draws, n: int) -> tuple[list[dict[str, Any]], Evidence]:
     rows = [
         {"scope": scope, "model": model, "n_questions": n, "over": other}
         | estimate("auroc", draws[model], n)
         | (estimate("gain", draws[model] - draws[other], n, is_gain=True) if other else {})
-        for model, other in COMPARED.items()
+        for model, other in ({"writer": None} | COMPARED).items()
+        if model in draws
     ]
     return rows, headline(NAMES[scope], draws, n)
 

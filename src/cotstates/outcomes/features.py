@@ -27,7 +27,7 @@ class Inputs:
     @cached_property
     def n_tokens(self) -> Ints:
         """(n_traces,)"""
-        return self.corpus.sum_by_trace(self.corpus.n_tokens)
+        return np.asarray(self.corpus.sum_by_trace(self.corpus.n_tokens))
 
     @cached_property
     def first_opening(self) -> Ints:
@@ -110,4 +110,4 @@ def _likelihood(scores: Floats, sizes: Ints) -> Floats:
         np.maximum.reduceat(entropy * is_digit, starts),
         n_digits,
     ]
-    return np.log1p(np.column_stack(columns).clip(min=0))
+    return np.asarray(np.log1p(np.column_stack(columns).clip(min=0)))

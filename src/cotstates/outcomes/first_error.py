@@ -102,7 +102,7 @@ def _by_state(baseline: Floats, tasks: Tasks) -> pd.DataFrame:
         }
         draws = resampled_means(sums, corpus.question_index[has_error], tasks.seed)
         row = {"state": state, "n_errors": int(sums["share"].sum())}
-        row |= {name: each[0] for name, each in draws.items()}  # type: ignore[misc]
+        row |= {name: each[0] for name, each in draws.items()}
         excess = draws["share"] - draws["expected_share"]
         excess[1:] = excess[1:] if row["n_errors"] >= MIN_QUESTIONS else np.nan
         rows.append(row | estimate("excess", excess, n, is_gain=True, is_learnt=False))
@@ -110,7 +110,15 @@ def _by_state(baseline: Floats, tasks: Tasks) -> pd.DataFrame:
 
 
 def _doubts(tasks: Tasks) -> Evidence:
-    """In a table, a cell that was left blank for "not looked at" is read as null."""
+    if (
+        tasks.n_questions(tasks.right & (tasks.first_errors < 0) | (tasks.first_errors == 0))
+        < LEAST
+    ):
+        return warning(
+            "Few traces are known to have no wrong step, so a step's risk takes it for granted "
+            "that its trace has one."
+        )
+    # In a table, a cell that was left blank for "not looked at" is read as null.
     n_odd = int((tasks.wrong & (tasks.first_errors == NO_ERROR)).sum())
     if n_odd <= MANY_WITHOUT * tasks.wrong.sum():
         return Evidence()

@@ -1,6 +1,5 @@
 """Which of several samples of a question to keep."""
 
-from collections.abc import Hashable
 from itertools import combinations
 from math import comb
 
@@ -12,7 +11,9 @@ from cotstates.embedding.signals import LOGPROB
 from cotstates.evidence.pieces import Evidence
 from cotstates.outcomes.ranking import by_question, estimate, resampled_means
 from cotstates.outcomes.tasks import LEAST, Tasks
+from cotstates.traces.grading.comparison import compared
 from cotstates.traces.grading.grade import outcome
+from cotstates.traces.grading.graders import rule_for
 from cotstates.traces.grading.numbers import as_quantity
 from cotstates.traces.records import Trace
 
@@ -24,21 +25,24 @@ BY_RISK = ("lowest_risk", "weighted_vote")
 def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
     """The `selection` table. As in `accuracy`, a cut-off or unreadable answer is not right."""
     corpus, inputs = tasks.corpus, tasks.inputs
-    checked = np.flatnonzero([outcome(trace) != "ungraded" for trace in corpus.traces])
+    checked = np.flatnonzero([t.truncated or outcome(t) != "ungraded" for t in corpus.traces])
     groups = [
         checked[rows] for rows in by_question(corpus.question_index[checked]) if len(rows) > 1
     ]
     # Every n is scored on the same questions.
     most = int(np.quantile([len(rows) for rows in groups] or [0], 0.25, method="lower"))
-    if len(groups := [rows for rows in groups if len(rows) >= most]) < LEAST:
+    groups = [rows for rows in groups if len(rows) >= most]
+    if len(groups) < LEAST or not (tasks.right | tasks.wrong).any():
         return Evidence()
     likelihood = corpus.sum_by_trace(inputs.step_means(LOGPROB) * corpus.n_tokens) / inputs.n_tokens
     merits = {"shortest": -inputs.n_tokens * 1.0, "likeliest": likelihood}
-    votes = {"majority": np.ones(len(likelihood))}
+    votes: dict[str, Floats] = {"majority": np.ones(len(likelihood))}
     if risk is not None:
         merits["lowest_risk"], votes["weighted_vote"] = -risk, 1 - risk
-    answers = _numbered([answer_key(trace) for trace in corpus.traces])
-    if (answers[checked] < 0).mean() > 0.5:
+    answers = np.full(len(likelihood), -1)
+    for group in groups:
+        answers[group] = _numbered([corpus.traces[row] for row in group])
+    if (answers[np.concatenate(groups)] < 0).mean() > 0.5:
         votes = {}  # the grader read too few answers to count them
 
     rng, right, rows = np.random.default_rng(tasks.seed), tasks.right * 1.0, []
@@ -47,7 +51,7 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
         scores: dict[str, list[float]] = {}
         for subsets in (_subsets(group, n, rng) for group in groups):
             same = answers[subsets][:, :, None] == answers[subsets][:, None, :]
-            picks = {"random": np.zeros(subsets.shape)}
+            picks: dict[str, Floats] = {"random": np.zeros(subsets.shape)}
             picks |= {name: merit[subsets] for name, merit in merits.items()}
             for name, weights in votes.items():
                 picks[name] = (same * (weights * (answers >= 0))[subsets][:, None, :]).sum(2)
@@ -71,17 +75,25 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
     return Evidence(tables={"selection": table[[*table.columns[:6], *sorted(table.columns[6:])]]})
 
 
-def answer_key(trace: Trace) -> Hashable:
-    """The same for `1,000` and `$1000.00`; None where no answer was read."""
-    if not trace.extracted_answer:
-        return None
-    number = as_quantity(trace.extracted_answer)
-    return number.value if number else "".join(trace.extracted_answer.casefold().split())
+def _numbered(samples: list[Trace]) -> list[int]:
+    """For each, the first sample with the same answer; -1 where no answer was read."""
+    numbers, firsts = [], dict[int, str]()
+    for place, trace in enumerate(samples):
+        if answer := trace.extracted_answer:
+            alike = (first for first, other in firsts.items() if _are_same(answer, other, trace))
+            firsts.setdefault(number := next(alike, place), answer)
+        numbers.append(number if answer else -1)
+    return numbers
 
 
-def _numbered(keys: list[Hashable]) -> Ints:
-    numbers: dict[Hashable, int] = {None: -1}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+def _are_same(one: str, other: str, trace: Trace) -> bool:
+    """Such as `1,000` and `$1000.00`, or two forms of a formula."""
+    if (a := as_quantity(one)) and (b := as_quantity(other)):
+        return a.value == b.value
+    if "".join(one.casefold().split()) == "".join(other.casefold().split()):
+        return True
+    is_formula = "math" in (rule_for(text, trace, "auto") for text in (one, other))
+    return is_formula and bool(compared(one, [other]).correct)
 
 
 def _subsets(rows: Ints, n: int, rng: np.random.Generator) -> Ints:

@@ -15,7 +15,7 @@ from cotstates.outcomes.probes import Basis, Probe
 from cotstates.outcomes.stacking import Task
 from cotstates.stats.resampling import question_folds
 from cotstates.traces.corpus import Corpus
-from cotstates.traces.first_error import NO_ERROR, first_errors
+from cotstates.traces.first_error import NO_ERROR, UNKNOWN, first_errors
 
 LEAST = 15
 """Questions of each kind, such as those with a wrong answer, from which anything is learnt."""
@@ -118,7 +118,8 @@ class Tasks:
         trace, position = self.corpus.trace_index, self.corpus.position
         if not self.learns_from_steps:
             return Truth(is_right=self.right[trace], is_suspect=self.wrong[trace])
-        first = self.first_errors[trace]
+        is_clean = self.right & (self.first_errors == UNKNOWN)  # often only wrong ones are labelled
+        first = np.where(is_clean, NO_ERROR, self.first_errors)[trace]
         return Truth(
             is_right=(first == NO_ERROR) | (position < first), is_suspect=position == first
         )

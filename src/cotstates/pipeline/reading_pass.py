@@ -46,7 +46,7 @@ def read_traces(traces: Sequence[Trace], model: Model, view: View, workspace: Wo
     wanted = targets(view, model, workspace, is_writing=False)
     prepared = [
         _in_windows(_prepare(traces[i], wanted, model, cuts[i]), window, traces[i])
-        for i in np.flatnonzero(is_read)
+        for i in np.flatnonzero(is_read).tolist()
     ]
     wanted, prepared = _still_missing(wanted, prepared)
     network = load_network(model, random_weights=view.embedding.random_weights)

@@ -9,6 +9,7 @@ from cotstates.embedding.base import Embedding
 from cotstates.embedding.meters import Measure
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import CotstatesError
+from cotstates.llm.architectures import longest_batched
 from cotstates.llm.settings import Model
 from cotstates.pipeline.cache import Shelf, digest
 from cotstates.pipeline.editions import model_shelf
@@ -55,9 +56,11 @@ def targets(view: View, model: Model, workspace: Workspace, *, is_writing: bool)
             found += target(view.segmentation, embedding)
     if workspace.read_ahead != "none" and not is_random:
         depth = max((t.layer for t in found), default=0)
+        has_every_layer = longest_batched(load_config(model).to_dict(), "reading") > 0
         for segmentation, embedding in (PAPER, EXPLAIN):
             (ahead,) = target(replace(segmentation, part=view.segmentation.part), embedding)
-            if is_writing or workspace.read_ahead == "all" or ahead.layer <= depth:
+            is_cheap = is_writing or workspace.read_ahead == "all" or ahead.layer <= depth
+            if is_cheap and (has_every_layer or ahead.layer == depth):
                 found.append(ahead)
     return list({(t.segmentation, t.shelf): t for t in found}.values())
 

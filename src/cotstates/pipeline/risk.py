@@ -71,7 +71,11 @@ def with_risk(run: Result, inputs: Inputs, seed: int) -> Result:
     with threadpool_limits(1):  # threads would add up in an order that varies
         by_trace, evidence = predict_failure(tasks)
         by_step, located = locate_errors(tasks)
-        evidence |= located | early_warning(tasks) | select_samples(tasks, by_trace)
+        evidence |= located | select_samples(tasks, by_trace)
+        if run.settings["segmentation"]["part"] == "answer":
+            evidence |= warning("There is no early warning of risk, since the thinking came first.")
+        else:
+            evidence |= early_warning(tasks)
         fitted = fit_risk(tasks)
     if by_trace is None:
         evidence |= warning(f"No trace is given a risk: {tasks.why_not()}.")

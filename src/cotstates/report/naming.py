@@ -12,6 +12,7 @@ PREDICTORS = {
 RISK_MODELS = {
     "longest": "The longest step",
     "least_likely": "The least likely step",
+    "writer": "Only its model and group: a control",
     "position": "Position",
     "length": "Length",
     "baseline": "With log-probabilities: the baseline",

@@ -121,8 +121,8 @@ METRICS = {
         "how well risk tells wrong from right among the samples of one question", "higher", BOTH,
         control="within_question_baseline_auroc", beside=("within_question_gain",), chance=0.5,
         asks="Is that more than the question's difficulty?",
-        guide="Samples of one question are equally hard, so only the trace itself can lift this "
-        "above 0.5.",
+        guide="Samples of one question are equally hard, so only the trace itself, or who wrote "
+        "it, can lift this above 0.5.",
     ),
     "within_question_baseline_auroc": Metric("the same by the baseline alone", chance=0.5),
     "within_question_gain": Metric("what states and vectors add to that", "higher"),

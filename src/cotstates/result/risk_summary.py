@@ -7,16 +7,17 @@ from cotstates.result.record import Result
 
 
 def summarise_risk(run: Result) -> list[str]:
-    return [*_failure(run), *_early(run), *_first_error(run), *_selection(run)]
+    return [*_failure(run), *_writers(run), *_early(run), *_first_error(run), *_selection(run)]
 
 
 def _failure(run: Result) -> Iterator[str]:
     found = run.metrics
     if "failure_auroc" not in found:
         return
+    verb = "tells" if found["failure_auroc_low"] > 0.5 else "is not shown to tell"
     yield (
-        f"Risk tells wrong answers from right with an AUROC of {_ranged(found, 'failure_auroc')}, "
-        f"where lengths and log-probabilities alone give {found['failure_baseline_auroc']:.2f}. "
+        f"Risk {verb} wrong answers from right, with an AUROC of {_ranged(found, 'failure_auroc')}"
+        f"; lengths and log-probabilities alone give {found['failure_baseline_auroc']:.2f}. "
         + _gain(found, "failure_gain")
     )
     if "within_question_auroc" not in found:
@@ -31,6 +32,18 @@ def _failure(run: Result) -> Iterator[str]:
         yield (
             f"Among the samples of one question it is {_ranged(found, 'within_question_auroc')}, "
             "so it is not shown to know more than which questions are hard."
+        )
+
+
+def _writers(run: Result) -> Iterator[str]:
+    if (table := run.tables.get("failure")) is None:
+        return
+    rows = table[(table["model"] == "writer") & (table["auroc_low"] > 0.5)]
+    where = {"overall": "over all traces", "within": "within a question"}
+    if parts := [f"{row['auroc']:.2f} {where[row['scope']]}" for row in rows.to_dict("records")]:
+        yield (
+            f"Knowing only a trace's model and group gives {' and '.join(parts)}, so risk may in "
+            "part be telling the writers by their style."
         )
 
 
@@ -67,9 +80,11 @@ def _first_error(run: Result) -> Iterator[str]:
     )
     (row,) = run.tables["error_states"].nlargest(1, "share").to_dict("records")
     if name := run.states["name"].iloc[row["state"]]:
+        is_beyond = row["excess_low"] > 0
         yield (
             f"{row['share']:.0%} of first errors fall in {name}, which has {row['step_share']:.0%} "
-            f"of those traces' steps; the baseline expects {row['expected_share']:.0%}."
+            f"of those traces' steps. That is {'' if is_beyond else 'not shown to be '}more than "
+            f"the {row['expected_share']:.0%} that the baseline expects."
         )
 
 

@@ -16,7 +16,7 @@ from cotstates.store.unrecorded import comparison_files
 from cotstates.support.mappings import flatten
 
 _BESIDE_THE_RESULT = (
-    *("tracking.", "shard.", "cache_", "figures", "pdf", "objective"),
+    *("tracking.", "shard.", "cache_", "figures", "pdf", "objective", "read_ahead"),
     *("model.device", "model.batch_tokens"),
     *("generation.concurrency", "generation.retries", "generation.timeout", "generation.api_key"),
 )

@@ -1,5 +1,7 @@
 """What risk is worth: for whole traces, for their openings, and in choosing among samples."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
@@ -10,7 +12,7 @@ from cotstates.report.palette import INK, MUTED, RULE, state_colour
 from cotstates.result.record import Result
 
 BLUE, ORANGE, GREEN, PINK, SKY = map(state_colour, range(5))
-DOTS = {"markersize": 4, "markeredgewidth": 0, "linewidth": 1.2}
+DOTS: dict[str, Any] = {"markersize": 4, "markeredgewidth": 0, "linewidth": 1.2}
 EARLY = {
     "auroc": ("With states and vectors", BLUE, "o"),
     "baseline_auroc": ("Baseline", ORANGE, "s"),
@@ -29,7 +31,7 @@ RULES = {
 
 def draw_failure(analysis: Result, ax: Axes) -> None:
     scopes = analysis.tables["failure"].dropna(subset="gain").groupby("scope", sort=False)
-    handles = []
+    handles: list[Any] = []
     for (scope, rows), colour, marker in zip(scopes, (BLUE, ORANGE), "os", strict=False):
         y = np.arange(len(rows)) + 0.26 * (len(handles) - (len(scopes) - 1) / 2)
         ax.hlines(y, rows["gain_low"], rows["gain_high"], color=colour, linewidth=1.2)
