@@ -20,6 +20,13 @@ _BESIDE_THE_RESULT = (
     *("model.device", "model.batch_tokens"),
     *("generation.concurrency", "generation.retries", "generation.timeout", "generation.api_key"),
 )
+_ADDED = {
+    "risk": "False",
+    "model.int8": "False",
+    "describe_by": "None",
+    "model.system_prompt": "None",
+}
+"""Keys that earlier runs lack, and the value that they amount to there."""
 _PARTS = ("model", "segmentation", "embedding", "clustering", "simulation")
 
 
@@ -35,6 +42,7 @@ class Gathering:
         """`params` are those of the command that made the run, if one did."""
         run = replace(with_valley_depth(run), embeddings=None)  # a sweep's would fill the memory
         kept = {key: v for key, v in params.items() if not key.startswith(_BESIDE_THE_RESULT)}
+        kept = kept and _ADDED | kept
         self._runs.append(ComparedRun(run_id, name, kept, run.metrics, run))
 
     def add_folder(self, given: Path) -> None:

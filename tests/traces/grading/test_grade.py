@@ -221,3 +221,23 @@ def test_thinking_that_the_template_opened_can_be_cut_off_too():
         (True, None),
         (None, True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"),
+    [
+        ("So the most suitable option is B) a kettle.", "B"),
+        ("The best option to boil water is Option B) a kettle.", "B"),
+        ("The appropriate option is:\n\nB) a kettle\n", "B"),
+        ("Hence option B) a kettle is the most sensible choice.", "B"),
+        ("The most suitable option is A) a fork or B) a kettle.", None),
+        ("The most suitable option is not B) a kettle.", None),
+        ("Hence option B) a kettle is not the best option.", None),
+        ("The most suitable option is B) a kettle. Wait, that was a mistake.", None),
+    ],
+)
+def test_a_preferred_option_is_read_though_reasons_follow_it(choice, expected):
+    question = "What boils water?\nOptions:\nA) a fork\nB) a kettle\nC) a towel"
+    response = f"{choice} It gets hot. Most kitchens have one."
+    (trace,) = grade([Trace(question=question, response=response, answer="B")])
+    assert trace.extracted_answer == expected

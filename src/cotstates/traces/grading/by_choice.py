@@ -8,7 +8,7 @@ from cotstates.traces.grading.answers import Verdict, closing_sentences, stated_
 from cotstates.traces.grading.by_text import is_denied, words
 from cotstates.traces.grading.expressions import values_in
 from cotstates.traces.grading.numbers import as_number, plain, same_number
-from cotstates.traces.grading.phrases import AND, NO_ANSWER, NOT, OR
+from cotstates.traces.grading.phrases import AND, NO_ANSWER, NOT, OR, TAKES_BACK
 
 # Not \b, which finds no boundary between a letter and a Chinese character.
 _ALONE, _ENDS = r"(?<![A-Za-z\d'\\_^°])", r"(?![A-Za-z\d'])"
@@ -47,6 +47,13 @@ _DENIED_LETTER = re.compile(
 _NO_ANSWER = re.compile(rf"{NO_ANSWER}|\W*none[ ]of", re.IGNORECASE)
 _NEGATION = re.compile(r"\b(?:not|isn't|incorrect|wrong|unlikely)\b|不|错误", re.IGNORECASE)
 _SEVERAL = re.compile(rf"\(?[A-Z]\)?(?:(?:[ ,;]|{AND})*\(?[A-Z]\)?)+\.?")
+_BEST = r"[Tt]he[ ](?:most[ ]\w+|best|correct|right|appropriate)[ ](?:option|choice|answer)"
+_LABEL = r"(?:[Oo]ption[ ])?\(?[A-Z]\)[^.\n]{0,200}"
+_PREFERENCE = re.compile(
+    rf"{_BEST}(?:[ ](?:to|for)[ ][^.\n]{{1,120}}?)?[ ]is:?\s+({_LABEL})"
+    rf"|(?=[Oo]ption[ ])({_LABEL}?)[ ]is[ ]{_BEST}"
+)
+_LAST_PARAGRAPHS = 700  # characters
 
 
 def by_choice(reply: str, golds: Sequence[str], question: str) -> Verdict:
@@ -62,6 +69,8 @@ def by_choice(reply: str, golds: Sequence[str], question: str) -> Verdict:
         if not _NEGATION.search(said) and not _ends_listing_options(reply):
             marked = _BOLD_LETTER.sub(r"(\1) ", said)
             letters = _letters_named(_undressed(marked), options, is_stated=False)
+        if not letters and (said := _preferred(reply)):
+            letters = _letters_named(said, options, is_stated=True)
     wanted = [letters_of(gold, question) or {gold.strip("(). ").upper()} for gold in golds]
     is_hedged = len(letters) > 1 and (len(wanted[0]) == 1 or re.search(OR, said))
     if not letters or is_hedged:
@@ -98,6 +107,15 @@ def letter_for(gold: str, question: str) -> str | None:
     """The letter of the one option whose text the gold answer is."""
     letters = [a for a, text in options_in(question).items() if _spelling(text) == _spelling(gold)]
     return letters[0] if len(letters) == 1 else None
+
+
+def _preferred(reply: str) -> str:
+    """Such as "the most suitable option is B) ...", where reasons follow and end the reply."""
+    ending = reply[-_LAST_PARAGRAPHS:].replace("*", "")
+    *_, last = None, *_PREFERENCE.finditer(ending)
+    if last is None or re.search(TAKES_BACK, ending[last.end() :], re.IGNORECASE):
+        return ""
+    return _undressed(last[1] or last[2])
 
 
 def _undressed(text: str) -> str:
