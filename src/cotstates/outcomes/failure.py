@@ -9,6 +9,7 @@ import pandas as pd
 from cotstates.arrays import Bools, Floats
 from cotstates.evidence.pieces import Evidence, left_out, measured
 from cotstates.outcomes import ranking
+from cotstates.outcomes.blend import held_out_risk
 from cotstates.outcomes.ranking import Draws, estimate
 from cotstates.outcomes.tasks import LEAST, Tasks
 
@@ -27,7 +28,7 @@ def predict_failure(tasks: Tasks) -> tuple[Floats | None, Evidence]:
     """(n_traces,) the risk, and the tables `failure` and `risk_calibration`."""
     if reason := tasks.why_not():
         return None, left_out([*NAMES["overall"], *NAMES["within"]], reason)
-    every = {model: tasks.of_traces.held_out(model) for model in COMPARED}
+    every = {model: held_out_risk(tasks, model) for model in COMPARED}
     every |= _by_writer(tasks)
     graded = tasks.right | tasks.wrong
     risks = {model: risk[graded] for model, risk in every.items()}

@@ -4,6 +4,7 @@ import numpy as np
 
 from cotstates.arrays import Arrays, Floats, Ragged
 from cotstates.outcomes import features
+from cotstates.outcomes.blend import blended, fit_blend
 from cotstates.outcomes.features import Inputs
 from cotstates.outcomes.hazard import Hazard
 from cotstates.outcomes.probes import ALL_FOLDS
@@ -33,6 +34,8 @@ def fit_risk(tasks: Tasks) -> Arrays:
     }
     if not tasks.why_not():
         fitted |= {"knots": tasks.knots, "traces": tasks.of_traces.fit("all", ALL_FOLDS)[0].weights}
+        if tasks.learns_from_steps:
+            fitted["blend"] = fit_blend(tasks, "all", ALL_FOLDS)[0].weights
     return fitted
 
 
@@ -45,7 +48,11 @@ def apply_risk(fitted: Arrays, inputs: Inputs) -> tuple[Floats | None, Floats, l
     if "traces" in fitted:
         parts = bent(features.of_traces(inputs), fitted["knots"])
         x = joined(parts | {"vectors": pool_traces(scores, corpus)})
-        by_trace = Hazard(fitted["traces"]).first_error(x, Ragged(lengths=np.ones(len(x), int)))
+        traces = Ragged(lengths=np.ones(len(x), int))
+        by_trace = Hazard(fitted["traces"]).first_error(x, traces)
+        if "blend" in fitted:
+            x = blended(by_trace, by_step, corpus)
+            by_trace = Hazard(fitted["blend"]).first_error(x, traces)
 
     looks, (low, high) = _looks(inputs, fitted["space"]), fitted["usual"]
     counts = {

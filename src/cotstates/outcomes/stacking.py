@@ -42,8 +42,15 @@ class Task:
 
     def by_fold(self, model: str) -> Floats:
         """(n_folds, n_units) the risk under each model that left a fold out."""
-        fits = (self.fit(model, ALL_FOLDS - {fold}) for fold in sorted(ALL_FOLDS))
-        return np.array([hazard.first_error(x, self.units) for hazard, x in fits])
+        return np.array([self.risk(model, ALL_FOLDS - {fold}) for fold in sorted(ALL_FOLDS)])
+
+    def risk(self, model: str, train: Folds) -> Floats:
+        hazard, x = self.fit(model, train)
+        return hazard.first_error(x, self.units)
+
+    def seen(self, train: Folds) -> Truth:
+        rows = np.isin(self.folds, sorted(train))
+        return Truth(is_right=self.truth.is_right & rows, is_suspect=self.truth.is_suspect & rows)
 
     def fit(self, model: str, train: Folds) -> tuple[Hazard, Floats]:
         """A model from these folds, and the features of all units for it."""
@@ -51,8 +58,7 @@ class Task:
             {"vectors": self._scores(train)} if "vectors" in MODELS[model] else {}
         )
         names = np.array([n for n in MODELS[model] if n in parts for _ in range(parts[n].shape[1])])
-        x, seen = joined(parts, model), np.isin(self.folds, sorted(train))
-        truth = Truth(is_right=self.truth.is_right & seen, is_suspect=self.truth.is_suspect & seen)
+        x, truth = joined(parts, model), self.seen(train)
         priors = np.array([PRIORS[name] for name in names])
         return Hazard.fit(x, self.units, truth, priors=priors, rising=names == "vectors"), x
 

@@ -1,6 +1,5 @@
 """What is learnt: a trace's grade, its first wrong step, or its grade from its opening."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -99,7 +98,7 @@ class Tasks:
         parts = {"length": self.inputs.question_length[traces, None]}
         if mark:
             parts = features.of_openings(self.inputs, traces, n_tokens)
-        probes = self._grade_probes([reduced], traces)
+        probes = self._grade_probes(reduced, traces)
         return Task(**self._graded(traces), parts=parts, probes=probes, pool=reduced.__matmul__)
 
     def _graded(self, traces: Ints) -> dict[str, Any]:
@@ -130,25 +129,25 @@ class Tasks:
         corpus, probes = self.corpus, []
         if not self.why_not():
             means = corpus.sum_by_trace(self._reduced) / corpus.lengths[:, None]
-            probes = self._grade_probes([means], np.arange(len(means)))
+            probes = self._grade_probes(means, np.arange(len(means)))
         if self.learns_from_steps:
             truth, folds = self._step_truth, self.folds[corpus.trace_index]
             rows = truth.is_right | truth.is_suspect
             probes.append(Probe(self._reduced[rows], truth.is_suspect[rows] * 1.0, folds[rows]))
         return probes
 
-    def _grade_probes(self, views: Sequence[Floats], traces: Ints) -> list[Probe]:
+    def _grade_probes(self, x: Floats, traces: Ints) -> list[Probe]:
         """One for the grade, and one for what parts the right and wrong samples of a question."""
         graded = (self.right | self.wrong)[traces]
         wrong, folds = self.wrong[traces][graded] * 1.0, self.folds[traces][graded]
         questions = self.corpus.question_index[traces][graded]
         unusual = _within_question(wrong[:, None], questions)[:, 0]
-        mixed, probes = np.abs(unusual) > 1e-9, []
-        for x in (view[graded] for view in views):
-            probes.append(Probe(x, wrong, folds))
-            if len(np.unique(questions[mixed])) >= LEAST:
-                centred = _within_question(x, questions)
-                probes.append(Probe(centred[mixed], unusual[mixed], folds[mixed]))
+        x, mixed = x[graded], np.abs(unusual) > 1e-9
+        probes = [Probe(x, wrong, folds)]
+        if len(np.unique(questions[mixed])) >= LEAST:
+            probes.append(
+                Probe(_within_question(x, questions)[mixed], unusual[mixed], folds[mixed])
+            )
         return probes
 
 
