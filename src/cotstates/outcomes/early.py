@@ -35,7 +35,8 @@ def early_warning(tasks: Tasks) -> Evidence:
         if len(mixed := ranking.mixed_questions(wrong, questions)) >= LEAST:
             scopes["within"] = ranking.within(risks, wrong, mixed, tasks.seed), len(mixed)
         for scope, (draws, n) in scopes.items():
-            row = {"scope": scope, "n_tokens": n_tokens, "n_traces": len(traces), "n_questions": n}
+            n_traces = sum(map(len, mixed)) if scope == "within" else len(traces)
+            row = {"scope": scope, "n_tokens": n_tokens, "n_traces": n_traces, "n_questions": n}
             rows.append(
                 row
                 | estimate("auroc", draws["all"], n)

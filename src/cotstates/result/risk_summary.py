@@ -105,7 +105,10 @@ def _selection(run: Result) -> Iterator[str]:
     if "weighted_vote" in rules:
         is_better = rules["weighted_vote"]["over_majority_low"] > 0
         verdict = f" Weighting {'improves' if is_better else 'is not shown to improve'} the vote."
-    yield f"Of {table['n'].max()} samples, this often right: {', '.join(parts)}.{verdict}"
+    yield (
+        f"Choosing among {table['n'].max()} samples of each of {table['n_questions'].max()} "
+        f"questions is right this often: {', '.join(parts)}.{verdict}"
+    )
 
 
 def _ranged(found: Mapping[Any, float], name: str) -> str:
