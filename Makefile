@@ -27,7 +27,8 @@ format: .venv/.installed-dev
 bench: .venv/.installed-dev  ## docs/performance.md says which files to give
 	@test -n "$(QUESTIONS)" -a -n "$(TRACES)" || \
 	  { echo "Usage: make bench QUESTIONS=gsm8k_test.jsonl TRACES=traces.jsonl"; exit 2; }
-	$(BIN)/python -m benchmarks.generation "$(QUESTIONS)" $(if $(LLAMA_SERVER),--llama-server "$(LLAMA_SERVER)")
+	$(BIN)/python -m benchmarks.generation "$(QUESTIONS)"
+	$(BIN)/python -m benchmarks.startup "$(TRACES)"
 	$(BIN)/python -m benchmarks.reading "$(TRACES)"
 	$(BIN)/python -m benchmarks.scale "$(TRACES)"
 

@@ -1,9 +1,10 @@
-"""Generate and read 64 GSM8K answers, beside `generate` and llama.cpp; or 8 samples of 8 long ones.
+"""Generate and read 64 GSM8K answers, beside `generate` or llama.cpp; or 8 samples of 8 long ones.
 
-python -m benchmarks.generation GSM8K.jsonl [--llama-server PATH]
+python -m benchmarks.generation GSM8K.jsonl [--llama-server PATH --llama-flags="..."]
 python -m benchmarks.generation HOTPOTQA.json --samples
 """
 
+import shlex
 from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
@@ -45,6 +46,7 @@ def main() -> None:
     parser.add_argument("--samples", action="store_true", help="the file is HotpotQA")
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--llama-server", type=Path, help="llama.cpp's server; needs `gguf` too")
+    parser.add_argument("--llama-flags", default="", help="more flags for that server")
     arguments = parser.parse_args()
     print(hardware())
     name, generation = ("hotpotqa", SAMPLED) if arguments.samples else ("gsm8k", GREEDY)
@@ -70,15 +72,16 @@ def main() -> None:
 
     print(f"{model.dtype}; the mean prompt has {sum(map(len, prompts)) / len(prompts):.0f} tokens")
     report("The product, writing and reading", own_seconds, useful)
-    plain = stock, prompts, limit, stop_ids, generation.temperature
-    report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
     if arguments.llama_server:
         from benchmarks import llama_cpp
 
-        for name, flags in llama_cpp.FLAGS.items():
-            with llama_cpp.serving(arguments.llama_server, stock, tokenizer, 64, flags) as address:
-                served = timed(lambda: llama_cpp.complete(address, prompts, limit))
-            report(f"llama.cpp Q8_0, {name}", *served)
+        flags = shlex.split(arguments.llama_flags)
+        with llama_cpp.serving(arguments.llama_server, stock, tokenizer, 64, flags) as address:
+            served = timed(lambda: llama_cpp.complete(address, prompts, limit))
+        report("llama.cpp Q8_0, writing alone", *served)
+    else:
+        plain = stock, prompts, limit, stop_ids, generation.temperature
+        report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
 
 
 if __name__ == "__main__":

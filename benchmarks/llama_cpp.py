@@ -16,11 +16,6 @@ import gguf
 import torch
 
 TOKENS_A_SLOT = 768
-FLAGS = {
-    "its defaults": [],
-    "no flash attention": ["--flash-attn", "off"],
-    "that, and a float32 cache": ["--flash-attn", "off", "-ctk", "f32", "-ctv", "f32"],
-}
 
 
 def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
