@@ -7,6 +7,7 @@ defaults:
   - embedding: spectral
   - clustering: kmeans
   - simulation: paper
+  - intervention: none   # answer, branch or steer: an experiment on the model
   - variant: null        # one change from the paper; +experiment=ablation sweeps them
   - override hydra/help: cotstates
   - override hydra/job_logging: cotstates

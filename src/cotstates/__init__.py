@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from cotstates.embedding.spectral import SpectralStep as SpectralStep
     from cotstates.embedding.token_count import TokenCount as TokenCount
     from cotstates.errors import CotstatesError as CotstatesError
+    from cotstates.interventions.settings import Answer as Answer
+    from cotstates.interventions.settings import Branch as Branch
     from cotstates.llm.settings import LocalGeneration as LocalGeneration
     from cotstates.llm.settings import Model as Model
     from cotstates.llm.settings import ServerGeneration as ServerGeneration

@@ -12,14 +12,17 @@ from cotstates.chain import Simulation
 from cotstates.embedding.base import Embedding
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require, require_choice
+from cotstates.interventions.settings import Answer, Branch, Direction, Steer
 from cotstates.llm.settings import Generation, LocalGeneration, Model
 from cotstates.pipeline.cache import Cache
+from cotstates.pipeline.direction import adopted
 from cotstates.pipeline.order import analyse_traces, label_traces
 from cotstates.pipeline.refit import refit
 from cotstates.pipeline.responses import write_responses
+from cotstates.pipeline.steering import analyse_steered, require_steerable
 from cotstates.pipeline.workspace import Workspace
 from cotstates.result.experiments import EXPERIMENTS, preset, preset_names
-from cotstates.result.method import Method
+from cotstates.result.method import Method, stored_part
 from cotstates.result.names import with_names
 from cotstates.result.record import Result
 from cotstates.states.clustering import Clustering, KMeans
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Traces = Iterable[Trace | Mapping[str, Any]] | str | Path | Sequence[str | Path]
+Questions = Iterable[str | Mapping[str, Any]] | str | Path
 
 _PAPER: dict[str, Any] = {
     "segmentation": Segmentation(),
@@ -79,6 +83,44 @@ class Analysis(Result):
         parts = _part("clustering", clustering), _part("simulation", simulation)
         return Analysis(**vars(refit(self, *parts, seed)))
 
+    def steer(
+        self,
+        questions: Questions,
+        state: int | str,
+        *,
+        strength: float = 1.0,
+        direction: Direction = "state",
+        seed: int = 0,
+        dataset: DatasetKeys = None,
+        generation: Generation = LocalGeneration(),
+        instruction: str | None = INSTRUCTION,
+        device: str = "auto",
+        tsne: bool = True,
+        cache_dir: str | Path | None = None,
+    ) -> "Analysis":
+        """Have this run's model answer questions while it is pushed toward one of these states.
+
+        A strength below 0 pushes away, and `direction="random"`, with its `seed`, is the control.
+        """
+        require_steerable(True, generation)
+        name = str(self.folder or self.name)
+        steer = Steer(run=name, state=state, strength=strength, direction=direction, seed=seed)
+        simulation = stored_part(Simulation, self.settings, "simulation")
+        parts: dict[str, Any] = _PAPER | {"simulation": simulation}
+        method = Method(model=Model(device=device), seed=0, intervention=steer, **parts)
+        loaded, keys, label = load_given(questions, dataset, "questions", instruction=instruction)
+        result = analyse_steered(
+            loaded.questions,
+            self,
+            adopted(method, self),
+            generation,
+            Workspace(cache=Cache(cache_dir)),
+            dataset={"name": keys.name, "label": label},
+            grader=keys.grader,
+            tsne=tsne,
+        )
+        return Analysis(**vars(replace(result, warnings=[*loaded.notes, *result.warnings])))
+
     def with_names(self, names: Mapping[int, str | Mapping[str, str]]) -> Self:
         """A copy in which these states have a name, or a `name` and a `description`."""
         return with_names(self, names)
@@ -106,6 +148,8 @@ def analyse(
     seed: int = 0,
     describe_by: str | Path | None = None,
     risk: bool | None = None,
+    intervention: Answer | Branch | str | None = None,
+    generation: Generation = LocalGeneration(),
     tsne: bool = True,
     cache_dir: str | Path | None = None,
 ) -> Analysis:
@@ -116,8 +160,10 @@ def analyse(
     reader; what it reads is cached, in the same place as for the command line.
     `experiment="explain"` gives named states, and `"outcomes"` also a risk for each trace and
     step. What you pass replaces the preset's. A part may be given by its name on the command
-    line, such as `embedding="roles"`.
+    line, such as `embedding="roles"`. `intervention` is `"answer"` or `"branch"`, for which
+    `model` writes as `generation` says.
     """
+    require(intervention != "steer", "To steer, call `steer` on the analysis that has the states")
     require(
         experiment in EXPERIMENTS or experiment not in preset_names("experiment"),
         f"experiment={experiment} is a sweep. Run `cotstates +experiment={experiment}`, or call "
@@ -131,6 +177,7 @@ def analyse(
         model=_model(model),
         seed=seed,
         describe_by=None if describe_by is None else str(describe_by),
+        intervention=None if intervention == "none" else _part("intervention", intervention),
         **_PAPER | EXPERIMENTS.get(experiment or "", {}) | given,
     )
     loaded, settings, label = load_given(traces, dataset, "traces")
@@ -141,12 +188,13 @@ def analyse(
         dataset={"name": settings.name, "label": label},
         grader=settings.grader,
         tsne=tsne,
+        generation=generation,
     )
     return Analysis(**vars(replace(result, warnings=[*loaded.notes, *result.warnings])))
 
 
 def generate(
-    questions: Iterable[str | Mapping[str, Any]] | str | Path,
+    questions: Questions,
     *,
     dataset: DatasetKeys = None,
     model: Model | str = Model(),

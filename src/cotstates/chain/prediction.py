@@ -56,7 +56,7 @@ def held_out_bits(sequences: Sequences, questions: Ints, seed: int) -> dict[str,
     target, previous = sequences.states[rows], sequences.states[rows - 1]
     before = np.where(sequences.position[rows] > 2, sequences.states[rows - 2], k)  # k: the start
     pair = before * k + previous
-    index = _index_bins(sequences.position[rows])
+    index = index_bins(sequences.position[rows])
     folds = question_folds(questions[sequences.trace_index[rows]], seed)
 
     def count(context: Ints, n_contexts: int, train: Ints) -> Ints:
@@ -113,7 +113,7 @@ def held_out_bits_given(
     return np.log2(1 / chances)
 
 
-def _index_bins(position: Ints) -> Ints:
+def index_bins(position: Ints) -> Ints:
     """Steps up to 16 stand alone. Later ones share bins, four to a doubling, to have data."""
     later = 16 + np.ceil(4 * np.log2(position / 16)).astype(int)
     return np.where(position <= 16, position, later)

@@ -25,6 +25,7 @@ from cotstates.cli.planning import at_the_end
 from cotstates.cli.signals import Terminated, interrupt_on_sigterm
 from cotstates.cli.sweep import Sweep, describe_job
 from cotstates.errors import CotstatesError, require
+from cotstates.interventions.settings import Steer
 from cotstates.store import address
 from cotstates.store.environment import quieten_mlflow
 from cotstates.store.output import Occupied
@@ -108,6 +109,10 @@ def _run(
         settings = config.parse(values)
         if sweep is None:  # a sweep's job goes on to leave a FAILED run under its own name
             settings.dataset.input_files()
+        if isinstance(steer := settings.method.intervention, Steer):
+            from cotstates.cli.earlier_run import with_earlier_run
+
+            settings = with_earlier_run(settings, str(steer.run), values, choices)
     except CotstatesError:
         if sweep is None:
             raise

@@ -15,6 +15,7 @@ from cotstates.cli.options import Options, Settings, Tracking
 from cotstates.embedding.base import Embedding
 from cotstates.embedding.token_count import TokenCount
 from cotstates.errors import CotstatesError, require
+from cotstates.interventions.settings import Intervention
 from cotstates.llm.settings import Generation, Model
 from cotstates.result.method import Method
 from cotstates.states.clustering import Clustering
@@ -33,6 +34,7 @@ def parse(config: Mapping[str, Any]) -> Settings:
     rest = dict(config)
     dataset = _typed(DatasetSettings, rest.pop("dataset"), "dataset")
     generation = _target(Generation, rest.pop("generation"), "generation")
+    made = rest.pop("intervention", None)
     method = Method(
         model=_typed(Model, rest.pop("model"), "model"),
         segmentation=_typed(Segmentation, rest.pop("segmentation"), "segmentation"),
@@ -42,6 +44,7 @@ def parse(config: Mapping[str, Any]) -> Settings:
         seed=_typed(int, rest.pop("seed"), "seed"),
         describe_by=rest.pop("describe_by", None),
         risk=_typed(bool, rest.pop("risk", False), "risk"),
+        intervention=_target(Intervention, made, "intervention") if made else None,
     )
     options = _typed(Options, rest, "")
     return Settings(dataset=dataset, generation=generation, method=method, options=options)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
@@ -19,10 +20,12 @@ from cotstates.pipeline.order import analyse_traces
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.responses import traces_of
 from cotstates.pipeline.risk import read_ahead_for_risk
+from cotstates.pipeline.steering import analyse_steered
 from cotstates.pipeline.workspace import NotCached, Workspace
 from cotstates.report.summary import print_summary
 from cotstates.result.record import Result
 from cotstates.store.logbook import SWEEP_TAG, Logbook, now
+from cotstates.store.output import Occupied
 from cotstates.store.run_folder import check_inputs, check_room, figure_formats, save_run
 from cotstates.traces.loading.datasets import load_dataset
 
@@ -85,16 +88,22 @@ def _analyse(settings: Settings, workspace: Workspace, folder: Path) -> Result:
     with workspace.timed("loading"):
         dataset = load_dataset(settings.dataset)
     check_inputs(folder, settings.dataset.input_files(), dataset.traces)
-    view = View(settings.method.segmentation, settings.method.embedding)
+    method, generation, earlier = settings.method, settings.generation, settings.earlier
+    if earlier and earlier.folder == folder.resolve():
+        raise Occupied("The run would replace intervention.run. Choose another hydra.run.dir.")
+    view = View(method.segmentation, method.embedding)
+    options: dict[str, Any] = {
+        "dataset": {"name": settings.dataset.name, "label": settings.label},
+        "grader": settings.dataset.grader,
+        "tsne": settings.options.figures,
+    }
     try:
-        analysis = analyse_traces(
-            traces_of(dataset, settings.method.model, settings.generation, workspace, view),
-            settings.method,
-            workspace,
-            dataset={"name": settings.dataset.name, "label": settings.label},
-            grader=settings.dataset.grader,
-            tsne=settings.options.figures,
-        )
+        if earlier:
+            questions = dataset.questions
+            analysis = analyse_steered(questions, earlier, method, generation, workspace, **options)
+        else:
+            traces = traces_of(dataset, method.model, generation, workspace, view)
+            analysis = analyse_traces(traces, method, workspace, generation=generation, **options)
     except NotCached as error:
         raise CotstatesError(f"{error}. {shards.missing(dataset, settings, workspace)}") from None
     return replace(analysis, warnings=[*dataset.notes, *analysis.warnings])

@@ -3,13 +3,16 @@
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.settings import Generation
 from cotstates.result.method import Method
 from cotstates.result.metrics import METRICS
 from cotstates.traces.loading.datasets import DatasetSettings
+
+if TYPE_CHECKING:
+    from cotstates.result.record import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +66,8 @@ class Settings:
     generation: Generation
     method: Method
     options: Options
+    earlier: "Result | None" = None
+    """The run that steering takes its states from."""
 
     @property
     def label(self) -> str:

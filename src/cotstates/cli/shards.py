@@ -1,19 +1,30 @@
 """Split generation and reading into jobs that fill a shared cache."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from cotstates.cli.options import Settings
 from cotstates.errors import require
+from cotstates.interventions.points import Points
+from cotstates.interventions.settings import Answer
 from cotstates.llm.revisions import is_fingerprint, known_commit
+from cotstates.pipeline.branching import sample_branches
+from cotstates.pipeline.forcing import force_answers
+from cotstates.pipeline.intervening import taken_up
 from cotstates.pipeline.pin import pin
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
 from cotstates.pipeline.responses import traces_of
 from cotstates.pipeline.risk import signals_for
+from cotstates.pipeline.steering import write_both
+from cotstates.pipeline.steps import build_corpus
 from cotstates.pipeline.workspace import NotCached, Workspace
 from cotstates.traces.grading.cut_off import with_cut_off_thinking
 from cotstates.traces.loading.datasets import Dataset
 from cotstates.traces.loading.trace_format import with_trace_ids
+from cotstates.traces.records import Question, Trace
 
 
 def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace) -> None:
@@ -30,11 +41,31 @@ def fill(dataset: Dataset, index: int, settings: Settings, workspace: Workspace)
         "A branch could move between shards, so pin the model: "
         f"model.revision=\"'{model.revision}'\"",
     )
-    view = View(method.segmentation, method.embedding)
-    traces = with_trace_ids(traces_of(part, method.model, settings.generation, workspace, view))
+    method, generation = replace(method, model=model), settings.generation
+    view, grader = View(method.segmentation, method.embedding), settings.dataset.grader
+    if settings.earlier:
+        sides = write_both(part.questions, settings.earlier, method, generation, workspace, grader)
+        traces = with_trace_ids(sides.steered)
+    else:
+        traces = with_trace_ids(traces_of(part, settings.method.model, generation, workspace, view))
     splits = list(map(view.segmentation.split, traces))
-    for embedding in [view.embedding, *(signals_for(view.embedding) if method.risk else [])]:
+    sizes = measure_steps(traces, splits, model, view, workspace).step_sizes
+    for embedding in signals_for(view.embedding) if method.risk else []:
         measure_steps(traces, splits, model, view._replace(embedding=embedding), workspace)
+    if not (intervention := method.resuming) or not any(each.any() for each in sizes):
+        return
+    # The choice is made among all the traces, so that it is that of the final run.
+    n_each = generation.samples if dataset.questions else 1
+    every: Sequence[Question | Trace] = dataset.questions or dataset.traces
+    is_taken = taken_up([item for item in every for _ in range(n_each)], intervention)
+    own = zip(traces, np.reshape(is_taken, (-1, n_each))[rows].ravel(), strict=False)
+    points = Points.of(
+        build_corpus(traces, splits, sizes), {t.trace_id for t, taken in own if taken}
+    )
+    if isinstance(intervention, Answer):
+        force_answers(points, intervention, model, generation, workspace, grader)
+    else:
+        sample_branches(points, intervention, method, generation, workspace)
 
 
 def missing(dataset: Dataset, settings: Settings, workspace: Workspace) -> str:

@@ -13,7 +13,10 @@ from cotstates.support.files import json_bytes
 from cotstates.support.mappings import flatten
 
 FILE = "sweep.json"
-GROUPS = ("model", "dataset", "generation", "segmentation", "embedding", "clustering", "simulation")
+GROUPS = (
+    *("model", "dataset", "generation", "segmentation", "embedding", "clustering"),
+    *("simulation", "intervention"),
+)
 _ALWAYS_NUMERIC = ("embedding.k_eig", "clustering.k_clu")
 
 

@@ -1,7 +1,8 @@
 """Batches under a token budget."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import accumulate
 from math import inf
 from typing import TypeVar
 
@@ -17,17 +18,23 @@ def in_batches(
     budget: int,
     work: Callable[[list[int]], Result],
     alone_above: float = inf,
+    families: Sequence[Hashable] = (),
 ) -> Iterator[tuple[list[int], Result]]:
     """Call `work` on batches of indices, longest first so that little is padding.
 
-    A batch that runs out of memory is halved, and the later ones stay that small.
+    The rows of a family stay together, since they share a prefix. A batch that runs out of
+    memory is halved, and the later ones stay that small.
     """
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    if families:
+        ranks: dict[Hashable, int] = {}
+        order.sort(key=lambda index: ranks.setdefault(families[index], len(ranks)))
+    longest_left = list(accumulate((lengths[index] for index in reversed(order)), max))[::-1]
     done = 0
     while done < len(order):
-        longest = lengths[order[done]]
+        longest = longest_left[done]
         size = 1 if longest > alone_above else max(1, budget // longest)
-        batch = order[done : done + size]
+        batch = sorted(order[done : done + size], key=lambda index: -lengths[index])
         try:
             result = work(batch)
         except RuntimeError as error:

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from cotstates.llm.layers import pushed
 from cotstates.llm.rows import Rows
+from cotstates.llm.writer import Push
 
 Choose = Callable[[Tensor, list[int]], Tensor]
 """(n, vocabulary) logits and the batch rows that they belong to -> (n,) next tokens."""
@@ -29,6 +31,7 @@ def decode_batch(
     stop_ids: Collection[int],
     choose: Choose,
     layers: Collection[int] = (),
+    push: Push | None = None,
     advance: Callable[[int], None] = lambda n_finished: None,
 ) -> list[Written]:
     """Continue prompts, given longest first, to a stop token or their limit."""
@@ -53,7 +56,8 @@ def decode_batch(
             places = _fill_gaps(going)
             rows.keep(places)
             tokens = tokens[places]
-        logits = rows.step(tokens)
+        with pushed(network, push):
+            logits = rows.step(tokens)
 
 
 def _fill_gaps(going: list[int]) -> list[int]:

@@ -20,10 +20,10 @@ from cotstates.llm.kv_cache import tokens_that_fit
 from cotstates.llm.loading import context_length
 from cotstates.llm.own_generate import decode_alone
 from cotstates.llm.settings import Chat, Generation
-from cotstates.llm.tokens import decode, encode, render_prompt
+from cotstates.llm.starts import starts_of, text_after
+from cotstates.llm.tokens import decode
 from cotstates.llm.turns import ends_of_turn
-from cotstates.llm.writer import Advance, Completion, Kept, Request
-from cotstates.traces.thinking import begins_thinking
+from cotstates.llm.writer import Advance, Completion, Kept, Push, Request
 
 
 def generate(
@@ -36,26 +36,25 @@ def generate(
     chat: Chat = Chat(),
     batch_tokens: int | None = None,
     layers: Collection[int] = (),
+    push: Push | None = None,
     advance: Advance = lambda n_finished: None,
 ) -> Iterator[dict[int, Completion]]:
     """Yield a batch at a time: request index -> completion, with the states at `layers`."""
-    rendered = [render_prompt(tokenizer, request.prompt, chat) for request in requests]
-    # A template's `<think>` or the like joins the response, to show where thinking begins.
-    openings = [
-        encode(tokenizer, r.start if begins_thinking(r.start) else think + r.start)
-        for r, (_, think) in zip(requests, rendered, strict=True)
-    ]
-    prompts = [
-        encode(tokenizer, prompt) + opening
-        for (prompt, _), opening in zip(rendered, openings, strict=True)
-    ]
+    starts = starts_of(tokenizer, requests, chat)
+    prompts = [start.ids for start in starts]
     limits = [_limit(len(prompt), settings.max_new_tokens, network.config) for prompt in prompts]
     stop_ids = stop_tokens(network, tokenizer)
     longest_response = max(limits, default=0)
     lengths = [len(prompt) + longest_response for prompt in prompts]
     alone_above = longest_batched(network.config.to_dict(), "writing")
-    if longest_batched(network.config.to_dict(), "reading") < max(lengths, default=0):
+    hooked_up_to = longest_batched(network.config.to_dict(), "reading")
+    if hooked_up_to < max(lengths, default=0):
         layers = ()  # hooks do not find this architecture's states
+    require(
+        push is None or max(lengths, default=0) <= min(alone_above, hooked_up_to),
+        f"A {network.config.model_type} model cannot be steered at this length, since only its "
+        "own `generate` writes with it",
+    )
 
     def work(batch: list[int]) -> list[Written]:
         choose = _chooser(settings, [requests[i].seed for i in batch], len(tokenizer))
@@ -75,21 +74,28 @@ def generate(
             stop_ids=stop_ids,
             choose=choose,
             layers=layers,
+            push=push,
             advance=advance,
         )
 
     def completion(index: int, written: Written) -> Completion:
         has_ended = written.tokens[-1] in stop_ids
         new = written.tokens[:-1] if has_ended else written.tokens
+        ids, opening, resumed_at = starts[index]
+        is_resumed = requests[index].resume is not None
         return Completion(
-            text=decode(tokenizer, openings[index] + new),
+            text=text_after(tokenizer, ids, new)
+            if is_resumed
+            else decode(tokenizer, opening + new),
             truncated=not has_ended,
-            token_ids=tuple(openings[index] + new),
-            kept=Kept(prompts[index] + new, written.states) if written.states else None,
+            token_ids=tuple(opening + new),
+            resumed_at=resumed_at,
+            kept=Kept(ids + new, written.states) if written.states else None,
         )
 
     budget = batch_tokens or (tokens_that_fit(network) if alone_above else 1)
-    for batch, written in in_batches(lengths, budget, work, alone_above):
+    families = [request.prompt for request in requests]
+    for batch, written in in_batches(lengths, budget, work, alone_above, families):
         yield {index: completion(index, ids) for index, ids in zip(batch, written, strict=True)}
 
 

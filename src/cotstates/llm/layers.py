@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 
+import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 from transformers import PreTrainedConfig, PreTrainedModel
@@ -13,6 +14,7 @@ from cotstates.embedding.base import Layer
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.architectures import longest_batched
 from cotstates.llm.attention import without_cudnn
+from cotstates.llm.writer import Push
 
 
 def layer_index(layer: Layer, config: PreTrainedConfig) -> int:
@@ -100,6 +102,18 @@ def tapped(
         for layer in set(layers):
             hooks.enter_context(on_layer(network, layer, partial(keep, layer)))
         yield found
+
+
+@contextmanager
+def pushed(network: PreTrainedModel, push: Push | None) -> Iterator[None]:
+    """Add the vector to its layer's states in each pass inside the block."""
+
+    def add(states: Tensor) -> None:
+        assert push
+        states += torch.as_tensor(push.vector, device=states.device)
+
+    with on_layer(network, layer_index(push.layer, network.config), add) if push else nullcontext():
+        yield
 
 
 def on_layer(

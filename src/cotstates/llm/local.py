@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from cotstates.llm.settings import LocalGeneration, Model
-from cotstates.llm.writer import Advance, Completion, Layers, Request
+from cotstates.llm.writer import Advance, Completion, Layers, Push, Request
 
 
 @dataclass(frozen=True)
 class LocalWriter:
     model: Model
     settings: LocalGeneration
+    push: Push | None = None
 
     @property
     def name(self) -> str:
@@ -20,7 +22,9 @@ class LocalWriter:
         return Path(name).name if Path(name).is_absolute() else name
 
     def key(self) -> Mapping[str, Any]:
+        push = self.push and [self.push.layer, sha256(self.push.vector.tobytes()).hexdigest()]
         return {
+            **({"push": push} if push else {}),
             **self.model.identity(),
             "prefill": self.settings.prefill_for(self.model),
             "repetition_penalty": self.settings.penalty_for(self.model),
@@ -41,6 +45,7 @@ class LocalWriter:
             repetition_penalty=self.settings.penalty_for(self.model),
             chat=self.model.chat,
             batch_tokens=self.model.batch_tokens,
-            layers=layers(),
+            layers=() if self.push else layers(),  # steered states are not those of reading
+            push=self.push,
             advance=advance,
         )

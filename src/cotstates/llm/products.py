@@ -64,7 +64,8 @@ def speed_up(network: PreTrainedModel, *, int8: bool) -> None:
         and not getattr(network, "is_quantized", False)
     )
     is_on_cpu = all(weights.is_cpu for weights in network.parameters())
-    has = torch.cpu.get_capabilities() if is_on_cpu and torch.backends.mkldnn.is_available() else {}
+    can_pack = torch.backends.mkldnn.is_available() and hasattr(torch.cpu, "get_capabilities")
+    has = torch.cpu.get_capabilities() if is_on_cpu and can_pack else {}
     native = {torch.float32: "avx512_f", torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
     if int8:
         require(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cotstates.llm.writer import Completion, Failure
-from cotstates.traces.thinking import with_thinking
+from cotstates.traces.thinking import CLOSE, with_thinking
 
 _FINISHED = {"", "stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"}
 _BROKEN_OFF = {"abort", "aborted", "error", "cancelled", "canceled", "insufficient_system_resource"}
@@ -28,7 +28,10 @@ def completion_of(choice: Mapping[str, Any], start: str) -> Completion | Failure
     is_finished = reason in _FINISHED
     if is_finished and content != "" and not (text or reasoning or start):
         return Failure(f"the reply has no content: {message.get('refusal') or content!r}")
-    if reasoning.strip():
+    if reasoning.strip() and start:  # it went on with the thinking that it was given
+        is_finished &= bool(text.strip())
+        text = reasoning + (f"\n{CLOSE}\n\n{text.lstrip()}" if text.strip() else "")
+    elif reasoning.strip():
         is_finished &= bool(text.strip())  # it never came to an answer
         text = with_thinking(reasoning, text.lstrip())
     # Some servers repeat the start in their reply, and some do not.

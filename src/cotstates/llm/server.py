@@ -3,11 +3,12 @@
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
 from typing import TYPE_CHECKING, Any
 
 from cotstates.errors import CotstatesError, require
+from cotstates.llm.continuing import PROBE_TOKENS, require_continuing
 from cotstates.llm.replies import completion_of
 from cotstates.llm.settings import Model, ServerGeneration
 from cotstates.llm.writer import Advance, Completion, Failure, Layers, Request
@@ -56,7 +57,7 @@ class ServerWriter:
             if fatal:  # after one, only the requests in flight finish
                 return {}
             try:
-                reply = self._ask(client, requests[index])
+                reply = self._resume(client, requests[index])
             except (openai.OpenAIError, CotstatesError) as error:
                 if getattr(error, "status_code", None) not in _ABOUT_ONE_REQUEST:
                     fatal.append(error)
@@ -65,6 +66,14 @@ class ServerWriter:
             if isinstance(reply, Failure):
                 return {index: Failure(without_secrets(reply.cause))}
             return {index: reply}
+
+        if resumed := next((request for request in requests if request.resume), None):
+            try:
+                self._require_continuing(client, resumed.prompt)
+            except (openai.OpenAIError, CotstatesError) as error:
+                client.close()
+                text = f"The server at {settings.base_url} failed: {_cause(error)}"
+                raise CotstatesError(without_secrets(text)) from None
 
         arrived: dict[int, Completion | Failure] = {}
         try:
@@ -84,6 +93,31 @@ class ServerWriter:
                 without_secrets(f"The server at {settings.base_url} failed: {_cause(fatal[0])}")
                 + "\nFinished traces are cached, and the same command resumes."
             )
+
+    def _require_continuing(self, client: "OpenAI", prompt: str) -> None:
+        from openai import APIStatusError
+
+        brief = replace(self, settings=self.settings.greedy(PROBE_TOKENS))
+
+        def ask(start: str) -> Completion | Failure:
+            try:
+                return brief._ask(client, Request(prompt, 0, start))
+            except APIStatusError as error:
+                if error.status_code not in _ABOUT_ONE_REQUEST:
+                    raise
+                return Failure(_cause(error))
+
+        require_continuing(ask)
+
+    def _resume(self, client: "OpenAI", request: Request) -> Completion | Failure:
+        if request.resume is None:
+            return self._ask(client, request)
+        trace, end, cue = request.resume
+        given = trace.response[:end].rstrip(" ")  # a space is part of the token after it
+        reply = self._ask(client, replace(request, start=given + cue))
+        if isinstance(reply, Failure):
+            return reply
+        return replace(reply, text=reply.text[len(given + cue) :], resumed_at=len(given))
 
     def _ask(self, client: "OpenAI", request: Request) -> Completion | Failure:
         """The client retries on an error's status. A reply that broke off has that of success."""

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from cotstates.errors import CotstatesError, require, require_choice, require_number, require_whole
@@ -99,6 +99,10 @@ class Generation:
             "set generation.temperature above 0",
         )
 
+    def greedy(self, max_new_tokens: int) -> Self:
+        """The same writer, which takes the likeliest token each time."""
+        return replace(self, max_new_tokens=max_new_tokens, temperature=0.0, top_p=1.0, samples=1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class LocalGeneration(Generation):
@@ -113,6 +117,9 @@ class LocalGeneration(Generation):
         super().__post_init__()
         if self.repetition_penalty != "auto":
             require_number("generation.repetition_penalty", self.repetition_penalty)
+
+    def greedy(self, max_new_tokens: int) -> Self:
+        return replace(super().greedy(max_new_tokens), repetition_penalty=1.0)
 
     def penalty_for(self, model: Model) -> float:
         if self.repetition_penalty == "auto":

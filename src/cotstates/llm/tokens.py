@@ -93,7 +93,7 @@ def tokenise(
     prompt, opener = render_prompt(tokenizer, trace.user_message, chat)
     if not begins_thinking(trace.response):
         prompt += opener
-    ids, ends = _response_tokens(tokenizer, trace)
+    ids, ends = response_tokens(tokenizer, trace)
     cuts = np.searchsorted(np.maximum(ends, 1), edges, side="right")
     return TokenisedTrace(
         # Text before the first step is context.
@@ -110,7 +110,7 @@ def _holds_digit(text: str, ends: Ints) -> Bools:
     return np.diff(np.searchsorted(places, ends), prepend=0) > 0
 
 
-def _response_tokens(tokenizer: TokenizersBackend, trace: Trace) -> tuple[list[int], Ints]:
+def response_tokens(tokenizer: TokenizersBackend, trace: Trace) -> tuple[list[int], Ints]:
     """The response's token ids, and the character offset at which each token ends."""
     encoding = _encoding(tokenizer, trace.response)
     written = list(trace.token_ids or ())

@@ -4,12 +4,33 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from cotstates.arrays import Floats
+from cotstates.embedding.base import Layer
+from cotstates.traces.records import Trace
+
 if TYPE_CHECKING:
     from torch import Tensor
 
 Advance = Callable[[int], None]
 Layers = Callable[[], Collection[int]]
 """Says at which layers states are wanted. Only a writer that has them asks."""
+
+
+class Resume(NamedTuple):
+    """A place in a trace from which to go on."""
+
+    trace: Trace
+    end: int
+    """How many characters of its response stand."""
+    cue: str = ""
+    """Put after them, and tokenised apart."""
+
+
+class Push(NamedTuple):
+    """A vector that is added to one layer's state of every token that is written."""
+
+    layer: Layer
+    vector: Floats
 
 
 @dataclass(frozen=True)
@@ -21,6 +42,8 @@ class Request:
     """Its own random stream, so that a sampled response does not depend on its batch."""
     start: str = ""
     """The response's opening, which the writer continues. The completion's text includes it."""
+    resume: Resume | None = None
+    """In place of `start`. The completion then holds only what is new."""
 
 
 class Kept(NamedTuple):
@@ -37,6 +60,8 @@ class Completion:
     text: str
     truncated: bool
     token_ids: tuple[int, ...] = ()
+    resumed_at: int = 0
+    """The characters of the resumed response that the writer was given: no part of a token."""
     kept: Kept | None = field(default=None, compare=False)
 
 

@@ -33,7 +33,7 @@ class Inputs:
     def first_opening(self) -> Ints:
         """(n_traces,) the row of each trace's prompt in `openings`."""
         n_rows = np.array([1 + len(marks(n)) for n in self.n_tokens.tolist()])
-        return np.cumsum(n_rows) - n_rows
+        return np.asarray(np.cumsum(n_rows) - n_rows)
 
     @cached_property
     def question_length(self) -> Floats:

@@ -11,11 +11,8 @@ from cotstates.embedding.signals import LOGPROB
 from cotstates.evidence.pieces import Evidence
 from cotstates.outcomes.ranking import by_question, estimate, resampled_means
 from cotstates.outcomes.tasks import LEAST, Tasks
-from cotstates.traces.grading.comparison import compared
 from cotstates.traces.grading.grade import outcome
-from cotstates.traces.grading.graders import rule_for
-from cotstates.traces.grading.numbers import as_quantity
-from cotstates.traces.records import Trace
+from cotstates.traces.grading.same import numbered
 
 MOST_SUBSETS = 100
 EVERY_N_UP_TO = 8
@@ -41,7 +38,8 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
         merits["lowest_risk"], votes["weighted_vote"] = -risk, 1 - risk
     answers = np.full(len(likelihood), -1)
     for group in groups:
-        answers[group] = _numbered([corpus.traces[row] for row in group])
+        samples = [corpus.traces[row] for row in group]
+        answers[group] = numbered([trace.extracted_answer for trace in samples], samples[0])
     if (answers[np.concatenate(groups)] < 0).mean() > 0.5:
         votes = {}  # the grader read too few answers to count them
 
@@ -73,27 +71,6 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
             rows.append(row)
     table = pd.DataFrame(rows)
     return Evidence(tables={"selection": table[[*table.columns[:6], *sorted(table.columns[6:])]]})
-
-
-def _numbered(samples: list[Trace]) -> list[int]:
-    """For each, the first sample with the same answer; -1 where no answer was read."""
-    numbers, firsts = [], dict[int, str]()
-    for place, trace in enumerate(samples):
-        if answer := trace.extracted_answer:
-            alike = (first for first, other in firsts.items() if _are_same(answer, other, trace))
-            firsts.setdefault(number := next(alike, place), answer)
-        numbers.append(number if answer else -1)
-    return numbers
-
-
-def _are_same(one: str, other: str, trace: Trace) -> bool:
-    """Such as `1,000` and `$1000.00`, or two forms of a formula."""
-    if (a := as_quantity(one)) and (b := as_quantity(other)):
-        return a.value == b.value
-    if "".join(one.casefold().split()) == "".join(other.casefold().split()):
-        return True
-    is_formula = "math" in (rule_for(text, trace, "auto") for text in (one, other))
-    return is_formula and bool(compared(one, [other]).correct)
 
 
 def _subsets(rows: Ints, n: int, rng: np.random.Generator) -> Ints:

@@ -29,7 +29,7 @@ from cotstates.evidence.stability import stability
 from cotstates.evidence.step_fields import fields_by_state
 from cotstates.evidence.valleys import valleys
 from cotstates.evidence.verdict import verdict
-from cotstates.states.clustering import Clustering, fit_states, seen
+from cotstates.states.clustering import Clustering, Numbering, fit_states, seen
 from cotstates.states.describe import describe_states
 from cotstates.states.fitted import Assignment, FittedStates
 from cotstates.traces.corpus import Corpus
@@ -58,13 +58,14 @@ def find(
     simulation: Simulation,
     seed: int,
     taught: FittedStates | None = None,
+    numbering: Numbering | None = None,
     timed: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> Findings:
     """Analyse (n_steps, width) vectors. Each stage runs inside `timed(its name)`."""
     _check_vectors(vectors, corpus)
     with _reproducibly():
         with timed("clustering"):
-            states = fit_states(corpus, vectors, clustering, seed, taught)
+            states = fit_states(corpus, vectors, clustering, seed, taught, numbering)
             sequences = states.sequences
         with timed("chain"):
             surprise, evidence = compare_predictors(corpus, sequences, seed)

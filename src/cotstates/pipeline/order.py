@@ -6,15 +6,16 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cotstates.llm.settings import Model
+from cotstates.llm.settings import Generation, LocalGeneration, Model
 from cotstates.pipeline.extra_columns import with_trace_fields
 from cotstates.pipeline.findings import assign_states, find, surprise_of
+from cotstates.pipeline.intervening import taken_up, with_intervention
 from cotstates.pipeline.pin import pin
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.risk import read_ahead_for_risk, read_inputs, with_learnt_risk, with_risk
 from cotstates.pipeline.role_mix import with_role_mix
 from cotstates.pipeline.steps import read_steps, step_table
-from cotstates.pipeline.teaching import leaks, teach
+from cotstates.pipeline.teaching import Lesson, leaks, teach
 from cotstates.pipeline.tsne import tsne_layout
 from cotstates.pipeline.workspace import Workspace
 from cotstates.result import provenance
@@ -43,8 +44,13 @@ def analyse_traces(
     dataset: Mapping[str, str],
     grader: str = "auto",
     tsne: bool = True,
+    generation: Generation = LocalGeneration(),
+    lesson: Lesson | None = None,
 ) -> Result:
-    """`dataset` holds the `name` and the `label` that the result is shown under."""
+    """`dataset` holds the `name` and the `label` that the result is shown under.
+
+    `generation` writes for an intervention, and `lesson` gives the states of an earlier run.
+    """
     method = replace(method, model=pin(method.model, workspace))
     with workspace.timed("grading"):
         given, traces = traces, grade(with_trace_ids(traces), grader)
@@ -55,8 +61,10 @@ def analyse_traces(
         for trace in traces:  # a bad one is refused before the model runs
             given_first_error(trace)
         read_ahead_for_risk(method.embedding, workspace)
+    if resuming := method.resuming:
+        taken_up(traces, resuming)  # likewise
     with workspace.timed("teaching"):
-        lesson = teach(method, workspace)
+        lesson = lesson or teach(method, workspace)
     steps = read_steps(traces, method.model, method.segmentation, method.embedding, workspace)
     corpus = steps.corpus
     with workspace.timed("embedding"):
@@ -69,6 +77,7 @@ def analyse_traces(
         simulation=method.simulation,
         seed=method.seed,
         taught=lesson and lesson.states,
+        numbering=lesson and lesson.numbering,
         timed=workspace.timed,
     )
     found = with_role_mix(found, corpus, method, workspace)
@@ -104,6 +113,9 @@ def analyse_traces(
         )
         with workspace.timed("outcomes"):
             result = with_risk(result, inputs, method.seed)
+    if resuming:
+        with workspace.timed("intervention"):
+            result = with_intervention(result, corpus, method, generation, workspace, grader)
     return replace(
         result, summary=summarise(result), metrics={**result.metrics, **workspace.seconds}
     )

@@ -25,6 +25,7 @@ _METRICS_OF_THE_STEPS = re.compile(
 )
 _WARNING_OF_THE_FIT = re.compile(
     r"\b([sS]tates?|rho|rollouts?|k_clu|role_ami|probe|taxonomy|Holm's|embedding=roles|risk|first_error)\b"
+    r"|\b(intervention|settled_token_share|continuations|steering)\b"
 )
 """A run stores its warnings as sentences alone. `find` gives these anew."""
 _WARNING_OF_THE_READER = "read these traces as a stand-in"
@@ -51,10 +52,14 @@ def refit(
         "seed": seed,
         "describe_by": None,
         "risk": False,
+        "intervention": None,
     }
     accuracy, ungraded = grading_metrics(run.traces)
     kept = {name: x for name, x in run.metrics.items() if _METRICS_OF_THE_STEPS.fullmatch(name)}
     assigned, names = Assignment(found.states, found.confidence), found.tables["states"]["name"]
+    warnings = [*filter(_outlives_the_fit, run.warnings), *found.warnings]
+    if "steering" in run.tables:
+        warnings.append("These traces were written under a push, so they are not the model's own.")
     result = replace(
         run,
         name=name_from(run.settings["dataset"]["label"], settings),
@@ -64,7 +69,7 @@ def refit(
         metrics=kept | accuracy | found.metrics,
         omitted=ungraded | found.omitted,
         verdict=found.verdict,
-        warnings=list(dict.fromkeys([*filter(_outlives_the_fit, run.warnings), *found.warnings])),
+        warnings=list(dict.fromkeys(warnings)),
         settings=settings,
         fitted=prefixed("embedding", under("embedding", run.fitted))
         | prefixed("states", found.fitted),

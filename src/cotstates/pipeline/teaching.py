@@ -17,7 +17,7 @@ from cotstates.pipeline.readings import measure_steps
 from cotstates.pipeline.steps import build_corpus
 from cotstates.pipeline.workspace import Workspace
 from cotstates.result.method import Method
-from cotstates.states.clustering import seen
+from cotstates.states.clustering import Numbering, seen
 from cotstates.states.fitted import FittedStates
 from cotstates.support.mappings import prefixed, under
 from cotstates.traces.corpus import Corpus
@@ -32,6 +32,8 @@ class Lesson(NamedTuple):
     basis: Arrays
     """The embedding as fitted on the examples, so that a step's vector owes nothing to its run."""
     states: FittedStates
+    numbering: Numbering | None = None
+    """That of an earlier run, if the states are its."""
 
 
 def teach(method: Method, workspace: Workspace) -> Lesson | None:

@@ -21,6 +21,22 @@ RISK_MODELS = {
     "all": "Baseline, states and vectors: the risk",
 }
 SCOPES = {"overall": "All traces", "within": "Within a question"}
+STEERING_MEASURES = {
+    "share": "Share of tokens",
+    "intact_share": "Share in intact pairs",
+    "length": "Tokens a trace",
+    "accuracy": "Right answers",
+    "cut_off_share": "Cut off",
+    "loop_share": "Tokens in loops",
+    "logprob": "Log-probability a token",
+    "broken_share": "Broken",
+}
+NEXT_STATE_PREDICTORS = {
+    "frequencies": "How common each state is",
+    "step_index": "The step's index",
+    "token_count": "The tokens so far",
+    "chain": "The chain's row",
+}
 SELECTION_RULES = {
     "random": "A random one",
     "shortest": "The shortest",

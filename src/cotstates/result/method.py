@@ -11,9 +11,18 @@ from cotstates.embedding.pooled import Pooled
 from cotstates.embedding.spectral import Spectral, SpectralStep
 from cotstates.embedding.token_count import TokenCount
 from cotstates.errors import CotstatesError, require
+from cotstates.interventions.settings import Answer, Branch, Intervention, Steer
 from cotstates.llm.settings import Model
 from cotstates.result.own_code import import_own_embedding
-from cotstates.states.clustering import Clustering, GaussianMixture, KMeans, Labels, Probe, Taxonomy
+from cotstates.states.clustering import (
+    Borrowed,
+    Clustering,
+    GaussianMixture,
+    KMeans,
+    Labels,
+    Probe,
+    Taxonomy,
+)
 from cotstates.traces.segmentation.split import Segmentation
 
 Part = TypeVar("Part")
@@ -29,6 +38,9 @@ BUILT_IN: dict[str, type] = {
     "labels": Labels,
     "probe": Probe,
     "taxonomy": Taxonomy,
+    "answer": Answer,
+    "branch": Branch,
+    "steer": Steer,
 }
 
 
@@ -44,6 +56,7 @@ class Method:
     """A taxonomy whose roles describe these states."""
     risk: bool = False
     """Learn where traces go wrong."""
+    intervention: Intervention | None = None
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Method).items():
@@ -51,11 +64,23 @@ class Method:
             wanted = getattr(kind, "__name__", kind)
             require(isinstance(value, kind), f"{name} must be a {wanted}, not {value!r}")
         require(0 <= self.seed < 2**31, f"seed must be from 0 to {2**31 - 1}, not {self.seed}")
+        require(
+            not (self.resuming and self.segmentation.part == "answer"),
+            "An intervention takes a trace up from its start, so it cannot have "
+            "segmentation.part=answer",
+        )
+
+    @property
+    def resuming(self) -> Answer | Branch | None:
+        """The intervention, if it goes on from the places in given traces."""
+        return self.intervention if isinstance(self.intervention, Answer | Branch) else None
 
     def stored(self) -> dict[str, Any]:
         plain = asdict(self)
-        for name in ("embedding", "clustering"):
-            plain[name] = {"kind": short_name(getattr(self, name)), **plain[name]}
+        for name in ("embedding", "clustering", "intervention"):
+            plain[name] = plain[name] and {"kind": short_name(getattr(self, name)), **plain[name]}
+        if isinstance(self.clustering, Borrowed):
+            plain["clustering"] = self.clustering.stored
         for name in ("device", "batch_tokens"):  # these belong to the machine
             del plain["model"][name]
         return plain

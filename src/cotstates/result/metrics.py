@@ -141,6 +141,53 @@ METRICS = {
         control="first_error_baseline_f1",
     ),
     "first_error_baseline_f1": Metric("the same by the baseline alone"),
+    "no_reasoning_accuracy": Metric(
+        "forced answers that are right before any step", None, ("compare",),
+        control="full_reasoning_accuracy", format="percent",
+    ),
+    "full_reasoning_accuracy": Metric("the same after the last step", "higher", format="percent"),
+    "reasoning_gain": Metric("the second less the first", "higher", format="percent"),
+    "settled_token_share": Metric(
+        "tokens after the step from which every forced answer is the final one", None, BOTH,
+        control="control_settled_token_share", beside=("settled_step",), format="percent",
+        asks="Does the model go on once it knows?",
+        guide="This is hindsight. With few possible answers, a trace also settles by chance.",
+    ),
+    "control_settled_token_share": Metric(
+        "the same for another question's final answer", format="percent"
+    ),
+    "settled_step": Metric("the mean number of that step, in the traces that settle"),
+    "important_step_share": Metric(
+        "branched steps whose importance clears the noise floor", None, BOTH,
+        control="control_important_step_share", format="percent",
+        asks="Do single steps decide the answer?",
+        guide="Some clear the floor by chance, so read it against that share.",
+    ),
+    "control_important_step_share": Metric("the same if no step mattered", format="percent"),
+    "important_step_excess": Metric("the first less the second", format="percent"),
+    "branch_gain_over_index": Metric(
+        "bits that the chain saves over the step index, on the model's own continuations",
+        "higher", BOTH, beside=("branch_gain_over_tokens",),
+        asks="Does the chain foresee what the model does next?",
+        guide="Only if both intervals are above 0 does it know more than a clock.",
+    ),
+    "branch_gain_over_tokens": Metric("the same over the tokens so far", "higher"),
+    "branch_gain": Metric("the same over how common each state is", "higher"),
+    "markov_gap": Metric(
+        "same_step_agreement less same_state_agreement", "lower", BOTH,
+        beside=("same_step_agreement", "same_state_agreement", "any_state_agreement"),
+        asks="Do steps in one state have the same future?",
+        guide="A Markov chain says the gap is 0. Above 0, the text knows what the state lacks.",
+    ),
+    "same_step_agreement": Metric("how often two continuations of a step go to the same state"),
+    "same_state_agreement": Metric("the same for two steps in one state, in different questions"),
+    "any_state_agreement": Metric("the same for any two steps in different questions"),
+    "steered_<measure>": Metric("a measure of the steered traces, such as `share` or `length`"),
+    "unsteered_<measure>": Metric("the same of the unsteered traces"),
+    "steered_<measure>_change": Metric("the first less the second, paired by question"),
+    "intervened_on_writer": Metric("1 if the intervention ran on the traces' writer, else 0"),
+    "n_forced_traces": Metric("traces in which answers were forced"),
+    "n_branched_traces": Metric("traces that were branched"),
     "chain_gain": Metric(
         "The chain over frequencies", "higher", ("gains",), control="control_chain_gain"
     ),

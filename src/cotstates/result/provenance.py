@@ -34,6 +34,9 @@ def name_from(label: str, stored: Mapping[str, Any]) -> str:
         parts.append(part_name(part).rpartition(":")[2] + size)
     if stored["embedding"].get("random_weights"):
         parts.append("random weights")
+    if made := stored.get("intervention"):
+        push = f" {made['state']} strength={made['strength']:g}" if "strength" in made else ""
+        parts.append(made["kind"] + push + " random" * (made.get("direction") == "random"))
     return " · ".join(parts)
 
 

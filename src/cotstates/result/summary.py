@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cotstates.evidence.profile import ALL
+from cotstates.result.intervention_summary import summarise_intervention
 from cotstates.result.record import Result
 from cotstates.result.risk_summary import summarise_risk
 
@@ -19,13 +20,14 @@ LONG_LOOP = 10
 def summarise(run: Result) -> list[str]:
     """States without names are not told of, as "state 3" says nothing."""
     names = run.states["name"].tolist()
+    asked_for = [*summarise_intervention(run), *summarise_risk(run)]
     if not all(names):
-        return [*summarise_risk(run), *_loops(run)]
+        return [*asked_for, *_loops(run)]
     profile = run.tables["profile"]
     whole = profile[(profile["group"] == ALL) & (profile["outcome"] == ALL)].assign(name=names)
     contrasts = [s for by in ("group", "correct") for s in _contrasts(run, by, names)]
     behaviour = [*_budget(whole), *_places(whole), *contrasts, *_motif(run, names), *_loops(run)]
-    return [*summarise_risk(run), *behaviour]
+    return [*asked_for, *behaviour]
 
 
 def _budget(whole: pd.DataFrame) -> Iterator[str]:

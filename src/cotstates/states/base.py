@@ -22,7 +22,7 @@ class Clustering:
     k_clu: int | Literal["auto"] = 5
     """The number of states. `auto` takes the one from 2 to 12 with the highest silhouette."""
 
-    learns_from: ClassVar[Literal["vectors", "labels", "examples"]] = "vectors"
+    learns_from: ClassVar[Literal["vectors", "labels", "examples", "another run"]] = "vectors"
     """Only what learns from the vectors can be refitted, or run on the control's token counts."""
 
     def __post_init__(self) -> None:

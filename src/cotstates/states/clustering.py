@@ -1,6 +1,7 @@
 """The clusterings, and the states that they give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from cotstates.states.unsupervised import GaussianMixture, KMeans
 from cotstates.traces.corpus import Corpus
 
 __all__ = [
+    "Borrowed",
     "Clustering",
     "GaussianMixture",
     "KMeans",
     "Labels",
+    "Numbering",
     "Probe",
     "States",
     "Taxonomy",
@@ -42,6 +45,23 @@ class States:
     warnings: list[str]
 
 
+class Numbering(NamedTuple):
+    state_of_cluster: Ints
+    names: list[str]
+    descriptions: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Borrowed(Clustering):
+    """Stands for the clustering of an earlier run, whose fitted states are used as they are."""
+
+    stored: dict[str, Any] = field(hash=False)
+    learns_from = "another run"
+
+    def with_fixed_k(self, steps: StepVectors, seed: int) -> Self:
+        return self
+
+
 def seen(corpus: Corpus, vectors: Floats) -> StepVectors:
     return StepVectors(vectors, corpus.trace_index, corpus.labels)
 
@@ -52,28 +72,40 @@ def fit_states(
     clustering: Clustering,
     seed: int,
     taught: FittedStates | None = None,
+    numbering: Numbering | None = None,
 ) -> States:
-    """`taught` is the clustering as fitted on its own examples."""
+    """`taught` is the clustering as fitted on its own examples, or by the run of `numbering`."""
     steps, asked = seen(corpus, vectors), clustering
     clustering = asked.with_fixed_k(steps, seed)
     fitted = taught or clustering.fit(steps, seed)
     # What is stored assigns the run's own steps too, so labelling them again cannot differ.
     clusters, confidence = fitted.assign(steps)
-    fitted, clusters = fitted.without_empty(clusters)
-
-    names, descriptions = fitted.cluster_names(), fitted.descriptions()
-    in_order = np.arange(len(names)) if fitted.has_fixed_numbers else _by_position(clusters, corpus)
-    k, state_of_cluster = len(in_order), np.zeros(in_order.max() + 1, dtype=int)
-    state_of_cluster[in_order] = np.arange(k)
+    if numbering is None:
+        fitted, clusters = fitted.without_empty(clusters)
+        numbering = _number(fitted, clusters, corpus)
+    state_of_cluster, names, descriptions = numbering
+    k = len(names)
     return States(
         sequences=Sequences(states=state_of_cluster[clusters], lengths=corpus.lengths, k=k),
-        names=[names[cluster] if names else "" for cluster in in_order],
-        descriptions=[descriptions[cluster] if descriptions else "" for cluster in in_order],
+        names=names,
+        descriptions=descriptions,
         clustering=clustering,
         fitted=fitted,
         state_of_cluster=state_of_cluster,
         confidence=confidence,
         warnings=_caveats(asked, clustering, k) + fitted.caveats(steps),
+    )
+
+
+def _number(fitted: FittedStates, clusters: Ints, corpus: Corpus) -> Numbering:
+    names, descriptions = fitted.cluster_names(), fitted.descriptions()
+    in_order = np.arange(len(names)) if fitted.has_fixed_numbers else _by_position(clusters, corpus)
+    state_of_cluster = np.zeros(in_order.max() + 1, dtype=int)
+    state_of_cluster[in_order] = np.arange(len(in_order))
+    return Numbering(
+        state_of_cluster,
+        [names[cluster] if names else "" for cluster in in_order],
+        [descriptions[cluster] if descriptions else "" for cluster in in_order],
     )
 
 

@@ -22,6 +22,7 @@ _BESIDE_THE_RESULT = (
 )
 _ADDED = {
     "risk": "False",
+    "intervention": "none",
     "model.int8": "False",
     "describe_by": "None",
     "model.system_prompt": "None",
@@ -104,5 +105,10 @@ def _params_of(run: Result) -> dict[str, str]:
         "risk": settings.get("risk") or None,
         "model.int8": settings.get("model", {}).get("int8") or None,
     }
+    if made := dict(settings.get("intervention") or {}):
+        values["intervention"] = made.pop("kind")
+        values |= {
+            f"intervention.{k}": v for k, v in made.items() if k not in ("model", "is_writer")
+        }
     # A key that a later version added is empty unless it was used, and is no difference then.
     return {key: str(value) for key, value in values.items() if value not in (None, [])}

@@ -20,6 +20,7 @@ from cotstates.store.output import Occupied, Output, recover
 from cotstates.store.run_format import FORMAT, IN_MANIFEST, MANIFEST, TABLES, csv_files, read_run
 from cotstates.store.swap import Content
 from cotstates.support.files import json_bytes, read_json
+from cotstates.support.mappings import under
 from cotstates.traces.loading.trace_format import read_traces, write_traces
 from cotstates.traces.records import Trace
 
@@ -29,7 +30,8 @@ _SHARED = (
     *("report.html", "states.csv", "counts.csv", "transitions.csv"),
     *("metrics.json", "steps.parquet", "traces.jsonl", "fitted.npz"),
 )
-_OPTIONAL = ("embeddings.npy", LOGBOOK)  # a stray one would pass for the run's
+_DIRECTION = "direction.npz"
+_OPTIONAL = ("embeddings.npy", LOGBOOK, _DIRECTION)  # a stray one would pass for the run's
 
 
 def run_output(folder: Path) -> Output:
@@ -90,6 +92,8 @@ def save_run(
     }
     if analysis.embeddings is not None:
         files["embeddings.npy"] = partial(_save_array, analysis.embeddings)
+    if direction := under("direction", analysis.fitted):
+        files[_DIRECTION] = lambda file: np.savez(file, allow_pickle=False, **direction)
     plain = {name: getattr(analysis, name) for name in (*IN_MANIFEST, "summary")}
     manifest = {"format": FORMAT, **plain, "tables": list(analysis.tables)}
 
@@ -121,7 +125,11 @@ def shared_files(folder: Path) -> list[str]:
     """What goes to MLflow: all of the run but its vectors, and nothing else in the folder."""
     figures = [name for name in run_output(folder).written() if name.startswith("figures/")]
     tables = [f"tables/{name}.parquet" for name in read_json(folder / MANIFEST)["tables"]]
-    return [name for name in [*_SHARED, *figures, *tables, MANIFEST] if (folder / name).is_file()]
+    return [
+        name
+        for name in [*_SHARED, _DIRECTION, *figures, *tables, MANIFEST]
+        if (folder / name).is_file()
+    ]
 
 
 @contextmanager

@@ -24,6 +24,7 @@ TABLES = (
     *("contrasts", "differences", "profile", "motifs", "early_warning", "selection"),
     *("early_exit", "branches", "profile_contrasts", "places", "loops", "step_fields", "role_mix"),
     *("recalls", "failure", "risk_calibration", "first_error", "error_states"),
+    *("forced", "settling", "continuations", "importance", "branch_chain", "steering", "steered"),
 )
 """Those that a run may have. A user's file of such a name is refused before the run, not after."""
 _COLUMNS = {

@@ -9,10 +9,12 @@ class Delimiters(NamedTuple):
 
     opener: str
     closer: str
+    closing: str = ""
+    """The closer as a model writes it; empty if it is the opener with a slash."""
 
 
 def _literal(opener: str, closer: str) -> Delimiters:
-    return Delimiters(re.escape(opener), re.escape(closer))
+    return Delimiters(re.escape(opener), re.escape(closer), closer)
 
 
 def _element(name: str) -> Delimiters:
@@ -43,13 +45,16 @@ DELIMITERS = (
         r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>",
         r"(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>final"
         r"(?:[ ]?<\|constrain\|>\w{1,20})?<\|message\|>",
+        "<|end|><|start|>assistant<|channel|>final<|message|>",
     ),
-    Delimiters(r"\A(?:assistant)?analysis(?![a-z\s:,.])", "assistantfinal"),
+    Delimiters(r"\A(?:assistant)?analysis(?![a-z\s:,.])", "assistantfinal", "assistantfinal"),
 )
 
 # Plain words, which other models write too: they count only in a response that begins with them.
 PHRASES = (
-    Delimiters("Here(?: is|'s) my thought process:", "Here(?: is|'s) my response:"),  # Granite 3.2
+    Delimiters(  # Granite 3.2
+        "Here(?: is|'s) my thought process:", "Here(?: is|'s) my response:", "Here is my response:"
+    ),
     _literal("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),  # Apriel
 )
 

@@ -59,6 +59,28 @@ def begins_thinking(response: str) -> bool:
     return bool(_LEADING_OPENER.match(response))
 
 
+def opener_length(response: str) -> int:
+    """How many characters a leading delimiter and the white space around it take."""
+    opener = _LEADING_OPENER.match(response)
+    return len(response) - len(response[opener.end() :].lstrip()) if opener else 0
+
+
+def closing_at(response: str, offset: int) -> str:
+    """The text that would close the thinking which is open at `offset`; empty if none is."""
+    whole, so_far = find_thinking(response), find_thinking(response[:offset])
+    if so_far and not so_far.is_closed:
+        opener = TAGS.search(response, so_far.start)
+        assert opener, "an open block has an opener"
+        kind = next(
+            k for k in DELIMITERS + PHRASES if re.match(k.opener, response[opener.start() :])
+        )
+        return f"\n{kind.closing or opener[0].replace('<', '</', 1)}\n\n"
+    if whole and not whole.has_opener and not so_far:  # the prompt opened it
+        *_, closer = TAGS.finditer(response, 0, whole.end)
+        return f"\n{closer[0]}\n\n"
+    return ""
+
+
 def trailing_opener(prompt: str) -> str:
     """The opening delimiter that a rendered prompt ends in, with the white space after it."""
     opener = _TRAILING_OPENER.search(prompt, max(0, len(prompt) - 200))

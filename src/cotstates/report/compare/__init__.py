@@ -25,6 +25,12 @@ from cotstates.report.compare.positions import positions_table
 from cotstates.report.compare.profiles import profile_figures, profile_table
 from cotstates.report.compare.runs import ComparedRun
 from cotstates.report.compare.splits import split_figures
+from cotstates.report.compare.steering import (
+    find_sweeps,
+    steering_figures,
+    steering_in_words,
+    steering_table,
+)
 from cotstates.report.compare.table import Table
 from cotstates.report.figures.canvas import export, fit
 from cotstates.report.formats import counted
@@ -83,6 +89,7 @@ class Comparison:
         return {path: text.encode(errors="replace") for path, text in texts.items()} | drawn
 
     def figures(self) -> Figures:
+        yield from steering_figures(find_sweeps(self.design))
         yield from split_figures(self.ladders, self.effects)
         yield from profile_figures(self.design)
         yield from metric_figures(self.design, self.metrics)
@@ -92,7 +99,12 @@ class Comparison:
         console.print(Text(self.heading, "bold"))
         for finding in self.findings:
             console.print(Text(f"\n{one_line(finding)}"))
-        shown = ["choice", "profile", "ablation" if "ablation" in self.tables else "metrics"]
+        shown = [
+            "steering",
+            "choice",
+            "profile",
+            "ablation" if "ablation" in self.tables else "metrics",
+        ]
         # In a sweep over one source, Table 2 is long and says little that the metrics do not.
         runs = self.design.runs
         if "profile" not in self.tables and (len(runs) == 1 or len({r.source for r in runs}) > 1):
@@ -137,7 +149,9 @@ def compare_runs(
     design = find_design(runs, by or ())
     chosen = choose_metrics(design.runs, metrics)
     ladders, effects, claims = find_ladders(design), find_effects(design), find_claims(design)
+    sweeps = find_sweeps(design)
     tables = {
+        "steering": steering_table(sweeps),
         "choice": choice_table(design, ladders),
         "effects": effects_table(effects),
         "claims": claims_table(design, claims),
@@ -152,7 +166,12 @@ def compare_runs(
         design=design,
         ladders=ladders,
         effects=effects,
-        findings=[*decide(design, ladders), *effects_in_words(effects), *claims_in_words(claims)],
+        findings=[
+            *steering_in_words(sweeps),
+            *decide(design, ladders),
+            *effects_in_words(effects),
+            *claims_in_words(claims),
+        ],
         metrics=chosen,
         tables={name: table for name, table in tables.items() if table},
         notes=[*left_out, *notes_on(design, chosen)],

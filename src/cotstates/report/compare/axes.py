@@ -10,7 +10,10 @@ from cotstates.report.formats import MISSING
 
 Params = Mapping[str, str]
 
-GROUPS = ("dataset", "model", "generation", "segmentation", "embedding", "clustering", "simulation")
+GROUPS = (
+    *("dataset", "model", "generation", "segmentation", "embedding", "clustering"),
+    *("simulation", "intervention"),
+)
 
 # A key, and the prefixes of those it may stand for. Nothing else is ever folded away: that two
 # settings changed together is what a reader most needs to see.

@@ -9,6 +9,7 @@ from cotstates.report.compare.design import STEPS, Design
 from cotstates.report.compare.runs import ComparedRun, share_roles
 from cotstates.report.formats import counted
 from cotstates.report.naming import reader_of
+from cotstates.result.intervention_summary import stand_in_note
 from cotstates.result.provenance import MANY_CUT_OFF
 from cotstates.support.mappings import flatten
 
@@ -45,6 +46,8 @@ def stand_in_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
         )
     if any(not analysis.settings.get("writer") for analysis in read):
         yield "Where the writer is unknown, the model named is the reader."
+    for note in sorted({stand_in_note(run.analysis) for run in runs} - {""}):
+        yield f"On the intervention: {note}"
     if untrained := [run for run in runs if run.config.get("embedding.random_weights") == "True"]:
         yield (
             f"The reader has random weights in {len(untrained)} of {counted(len(runs), 'run')}, "

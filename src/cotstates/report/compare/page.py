@@ -11,6 +11,7 @@ from cotstates.report.page.templates import render
 ROOM, GAP = 40, 0.9  # ems; between MLflow's side panels, a laptop has 490 pixels for the page
 IMAGE_BYTES = 12_000_000
 _FIGURES = {
+    "steering": "Steering",
     "splits": "How the states split",
     "profile": "Where the tokens go",
     "transitions": "The chains",

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from cotstates.errors import require
 from cotstates.report.figures import (
     differences,
+    interventions,
     places,
     predictors,
     profile,
@@ -49,6 +50,9 @@ FIGURES = {
     "failure": Drawing("failure", risk.draw_failure, lambda _: (2.8, 1.5)),
     "early_warning": Drawing("early_warning", risk.draw_early_warning, lambda _: (2.6, 2.2)),
     "selection": Drawing("selection", risk.draw_selection, lambda _: (2.6, 2.2)),
+    "early_exit": Drawing("early_exit", interventions.draw_early_exit, lambda _: (3.2, 2.2)),
+    "branches": Drawing("branches", interventions.draw_branches, interventions.branches_size),
+    "steering": Drawing("steering", interventions.draw_steering, lambda _: (2.6, 1.7)),
 }
 
 

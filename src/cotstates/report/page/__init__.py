@@ -10,6 +10,7 @@ from cotstates.report.page.behaviour import behaviour_of
 from cotstates.report.page.budget import script_json, size_of_json
 from cotstates.report.page.graph import chain_graph
 from cotstates.report.page.images import inline_images
+from cotstates.report.page.interventions import intervention_of
 from cotstates.report.page.pairs import sample_pairs
 from cotstates.report.page.templates import render
 from cotstates.report.page.traces import sample_traces
@@ -43,6 +44,7 @@ def render_page(analysis: Result, figures: Mapping[str, bytes] | None = None) ->
         short_titles=state_titles(analysis, 14),
         behaviour=behaviour_of(analysis),
         outcomes=sections.outcomes(analysis),
+        intervention=intervention_of(analysis),
         setup=sections.setup(analysis),
         settings=flatten(analysis.settings),
         images=inline_images(figures, IMAGE_BYTES),

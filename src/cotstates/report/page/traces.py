@@ -9,6 +9,7 @@ import pandas as pd
 from cotstates.report.formats import percent
 from cotstates.report.naming import LONGEST_NAME, text_of
 from cotstates.report.page.budget import excerpt, json_number, size_of_json, while_they_fit
+from cotstates.report.page.interventions import browser_notes
 from cotstates.report.page.markdown import rendered, rendered_answer
 from cotstates.report.text import one_line
 from cotstates.report.trace_states import TraceStates
@@ -23,9 +24,11 @@ SHORTEST_EXCERPT = 100
 def sample_traces(
     analysis: Result, sequences: TraceStates, *, first: Sequence[int], seed: int, room: int
 ) -> list[Record]:
-    """`first`, then traces in a seeded random order until `room` bytes are full."""
+    """`first`, an intervention's traces, then others in a seeded order, within `room` bytes."""
     n_traces = len(sequences.traces)
     shuffled = np.random.default_rng(seed).permutation(n_traces).tolist()
+    notes = browser_notes(analysis)
+    shuffled.sort(key=lambda index: sequences.traces[index].trace_id not in notes)
     order = [*first, *(index for index in shuffled if index not in first)]
     allowance = room // min(n_traces, FEWEST_TRACES) - len(",")
     texts, labels = analysis.steps["text"].array, analysis.steps["label"].array
@@ -52,6 +55,7 @@ def sample_traces(
             "steps": [_step(*step) for step in steps],
             "rendered": {"steps": []},
             **_risks(trace_risk[index], analysis.steps.iloc[rows]),
+            **({"notes": notes[trace.trace_id]} if trace.trace_id in notes else {}),
         }
 
     # A long trace's formulas may take the room that others leave, but none of their places.
@@ -100,6 +104,7 @@ def _render(record: Record, allowance: int) -> Record:
 def _shrink(whole: Record, allowance: int) -> Record:
     """Shorten the longest texts first; drop the last steps only if that is not enough."""
     record, width, n_steps = whole, allowance, whole["length"]
+    notes = whole.get("notes")
     while size_of_json(record) > allowance and n_steps:
         if width > SHORTEST_EXCERPT:
             width = max(width // 2, SHORTEST_EXCERPT)
@@ -110,6 +115,7 @@ def _shrink(whole: Record, allowance: int) -> Record:
         record = whole | {
             "shortened": True,
             **({"step_risks": whole["step_risks"][:n_steps]} if "step_risks" in whole else {}),
+            **({"notes": notes | {"steps": notes["steps"][:n_steps]}} if notes else {}),
             "question": excerpt(whole["question"], width),
             "steps": [
                 [state, excerpt(text, width), *rest]

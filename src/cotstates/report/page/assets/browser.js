@@ -3,6 +3,7 @@ const NO_FILTERS = { search: "", state: "", grade: "", order: "input", whole: tr
 const filters = Object.fromEntries(Object.keys(NO_FILTERS).map((id) => [id, byId(id)]));
 const valueKey = (id) => (filters[id].type === "checkbox" ? "checked" : "value");
 const unscoredLast = (a, b) => (a.surprise === null) - (b.surprise === null);
+const marksOf = ({ notes }) => (notes ? 1 + notes.steps.filter(([, mark]) => mark).length : 0);
 const ORDERS = {
   input: (a, b) => a.index - b.index,
   surprising: (a, b) => unscoredLast(a, b) || b.surprise - a.surprise,
@@ -10,6 +11,7 @@ const ORDERS = {
   longest: (a, b) => b.length - a.length,
   risky: (a, b) => b.risk - a.risk,
   safe: (a, b) => a.risk - b.risk,
+  noted: (a, b) => marksOf(b) - marksOf(a),
 };
 const heldTraces = new Map(data.traces.map((trace) => [trace.index, trace]));
 let wanted; // what the filters ask for

@@ -37,6 +37,7 @@ function traceSummary(trace) {
     element("b", "id", trace.id),
     trace.correct !== null && element("span", `tag ${grade}`, grade),
     "risk" in trace && element("span", "tag", `risk ${percent(trace.risk)}`),
+    ...(trace.notes?.tags ?? []).map((tag) => element("span", "tag noted", tag)),
     trace.truncated && element("span", "tag", "cut off"),
     trace.shortened && element("span", "tag", "shortened here"),
     trace.group && element("span", "tag", trace.group),
@@ -113,6 +114,8 @@ class TraceView {
       `step ${index + 1}`,
       bits !== null && `${bits.toFixed(1)} bits`,
     );
+    const [note, mark] = this.trace.notes?.steps[index] ?? [];
+    if (note) node.append(element("p", "noted", note, mark && element("b", "tag noted", mark)));
     node.classList.toggle("chosen", state === this.state);
     if (risk !== undefined) node.style.setProperty("--risk", `${Math.round(45 * risk)}%`);
     node.classList.toggle("shaded", risk !== undefined);
@@ -138,6 +141,7 @@ class TraceView {
       "body",
       element("div", "question", ...question),
       answers(trace),
+      trace.notes && element("p", "noted", trace.notes.start),
       this.earlier,
       this.list,
       this.later,

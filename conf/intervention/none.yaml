@@ -1,0 +1,1 @@
+# No intervention: the run only describes its traces.

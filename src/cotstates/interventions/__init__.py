@@ -1,0 +1,1 @@
+"""What forced answers, branches and steering show. The pipeline runs the model for them."""

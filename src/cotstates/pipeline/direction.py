@@ -1,0 +1,119 @@
+"""What a steered run takes from an earlier one: its method, its states and a direction."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cotstates.arrays import Floats
+from cotstates.embedding.pooled import MEAN, PARTS, Pooled
+from cotstates.embedding.spectral import Spectral
+from cotstates.errors import require
+from cotstates.interventions.settings import Steer
+from cotstates.llm.settings import Model
+from cotstates.pipeline.cache import digest
+from cotstates.pipeline.reading_plan import View
+from cotstates.pipeline.readings import measure_steps
+from cotstates.pipeline.refit import corpus_of
+from cotstates.pipeline.teaching import Lesson
+from cotstates.pipeline.workspace import Workspace
+from cotstates.result.method import Method, stored_embedding, stored_part
+from cotstates.result.record import Result
+from cotstates.states.clustering import Borrowed, KMeans, Numbering
+from cotstates.states.fitted import FittedStates
+from cotstates.support.mappings import under
+from cotstates.traces.records import Trace
+from cotstates.traces.segmentation.split import Segmentation
+
+_DEFAULTS = {"segmentation": Segmentation(), "embedding": Spectral(), "clustering": KMeans()}
+
+
+def adopted(method: Method, earlier: Result) -> Method:
+    """The method with the earlier run's reader, steps, vectors and states."""
+    steer, settings, given = method.intervention, earlier.settings, method.model
+    assert isinstance(steer, Steer)
+    machine = {"device": given.device, "batch_tokens": given.batch_tokens}
+    taken = replace(
+        method,
+        model=stored_part(Model, settings, "model", **machine),
+        segmentation=stored_part(Segmentation, settings, "segmentation"),
+        embedding=stored_embedding(settings, earlier.folder),
+        clustering=Borrowed(k_clu=len(earlier.states), stored=settings["clustering"]),
+        intervention=replace(steer, state=_name_or_number(steer.state, earlier)),
+    )
+    require(
+        settings["clustering"]["kind"] != "labels",
+        "The states of intervention.run are its file's labels, which new traces lack. Make that "
+        "run with clustering=probe.",
+    )
+    require(
+        taken.embedding.measure() and not taken.embedding.random_weights,
+        "The states of intervention.run do not come from the model's own hidden states, so they "
+        "give no direction",
+    )
+    asked, used, usual = method.stored(), taken.stored(), Model()
+    changed = [p for p, default in _DEFAULTS.items() if getattr(method, p) != default]
+    conflicts = [part for part in changed if digest(asked[part]) != digest(used[part])] + [
+        f"model.{key}"
+        for key, value in asked["model"].items()
+        if value not in (getattr(usual, key), used["model"][key])
+    ]
+    require(
+        not conflicts,
+        "A steered run takes its model, segmentation, embedding and clustering from "
+        f"intervention.run. Leave out {', '.join(conflicts)}, which that run has otherwise.",
+    )
+    return taken
+
+
+def state_number(state: int | str | None, run: Result) -> int:
+    names = run.states["name"].tolist()
+    listed = ", ".join(filter(None, names))
+    require(
+        state in range(len(names)) or (state and names.count(state) == 1),
+        f"intervention.state={state} is not one of that run's states: 0 to {len(names) - 1}"
+        + (f", or {listed}" if listed else ""),
+    )
+    return state if isinstance(state, int) else names.index(state)
+
+
+def lesson_of(run: Result) -> Lesson:
+    rule, table = under("states", run.fitted), run.states
+    numbering = Numbering(rule["state_of_cluster"], list(table["name"]), list(table["description"]))
+    return Lesson(under("embedding", run.fitted), FittedStates.restore(rule), numbering)
+
+
+def direction_of(run: Result, steer: Steer, method: Method, workspace: Workspace) -> Floats:
+    """(d,) the mean hidden state of a state's steps less that of all, or a random one as long."""
+    is_in = run.steps["state"].to_numpy() == state_number(steer.state, run)
+    require(
+        is_in.any() and not is_in.all(),
+        f"intervention.state={steer.state} has {is_in.sum()} of that run's {len(is_in)} steps, "
+        "so it gives no direction",
+    )
+    corpus, view = corpus_of(run), View(method.segmentation, Pooled(layer=method.embedding.layer))
+    traces = [
+        _cut_as_stored(trace, tuple(corpus.texts[row : row + n]), method.segmentation)
+        for trace, row, n in zip(corpus.traces, corpus.first_row, corpus.lengths, strict=True)
+    ]
+    splits = list(map(view.segmentation.split, traces))
+    measured = measure_steps(traces, splits, method.model, view, workspace).measured
+    require(
+        len(measured) == len(is_in), "The steps of intervention.run cannot be read as they were"
+    )
+    means = np.split(measured, len(PARTS), axis=1)[MEAN]
+    vector = means[is_in].mean(0, dtype=float) - means.mean(0, dtype=float)
+    if steer.direction == "random":
+        random = np.random.default_rng(steer.seed).standard_normal(len(vector))
+        vector = random * np.linalg.norm(vector) / np.linalg.norm(random)
+    return np.asarray(vector, np.float32)
+
+
+def _name_or_number(state: int | str | None, run: Result) -> int | str:
+    """One spelling, so that `state=4` and `state=compute` compare as the same."""
+    number, names = state_number(state, run), run.states["name"].tolist()
+    return names[number] if names[number] and names.count(names[number]) == 1 else number
+
+
+def _cut_as_stored(trace: Trace, texts: tuple[str, ...], segmentation: Segmentation) -> Trace:
+    is_the_same = np.array_equal(np.diff(segmentation.split(trace).edges), list(map(len, texts)))
+    return trace if is_the_same else replace(trace, steps=texts)

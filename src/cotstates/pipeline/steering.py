@@ -1,0 +1,160 @@
+"""`intervention=steer`: write with a push and without, and read both unsteered."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cotstates.arrays import Floats
+from cotstates.embedding.signals import LOGPROB, TokenScores
+from cotstates.errors import require
+from cotstates.evidence.loops import find_loops
+from cotstates.interventions.settings import Steer
+from cotstates.interventions.steering import steering_effects
+from cotstates.llm.settings import Generation, LocalGeneration
+from cotstates.llm.writer import Push
+from cotstates.pipeline.direction import direction_of, lesson_of, state_number
+from cotstates.pipeline.findings import assign_states
+from cotstates.pipeline.intervening import with_evidence
+from cotstates.pipeline.order import analyse_traces
+from cotstates.pipeline.pin import pin
+from cotstates.pipeline.reading_plan import View
+from cotstates.pipeline.readings import measure_steps
+from cotstates.pipeline.responses import write_responses
+from cotstates.pipeline.steps import build_corpus
+from cotstates.pipeline.workspace import Workspace
+from cotstates.result.method import Method
+from cotstates.result.record import Result
+from cotstates.result.summary import summarise
+from cotstates.support.mappings import prefixed, under
+from cotstates.traces.grading.grade import grade
+from cotstates.traces.loading.trace_format import with_trace_ids
+from cotstates.traces.records import Question, Trace
+
+
+class Sides(NamedTuple):
+    direction: Floats
+    steered: list[Trace]
+    counts: tuple[pd.DataFrame, pd.DataFrame]
+    """Of the steered traces and of the unsteered."""
+
+
+def analyse_steered(
+    questions: Sequence[Question],
+    earlier: Result,
+    method: Method,
+    generation: Generation,
+    workspace: Workspace,
+    *,
+    dataset: Mapping[str, str],
+    grader: str = "auto",
+    tsne: bool = True,
+) -> Result:
+    """`method` has been `adopted` from the earlier run."""
+    method = replace(method, model=pin(method.model, workspace))
+    sides = write_both(questions, earlier, method, generation, workspace, grader)
+    require(
+        sides.counts[0]["n_tokens"].any(),
+        "Every steered trace is empty, so the push breaks the model; lower intervention.strength",
+    )
+    lesson = lesson_of(earlier)
+    run = analyse_traces(
+        sides.steered, method, workspace, dataset=dataset, grader=grader, tsne=tsne, lesson=lesson
+    )
+    run = with_evidence(run, steering_effects(*sides.counts, method.seed), method.model.name)
+    direction = {"vector": sides.direction, "layer": np.array(_layer(method, workspace))}
+    run = replace(run, fitted=run.fitted | prefixed("direction", direction))
+    return replace(run, summary=summarise(run))
+
+
+def write_both(
+    questions: Sequence[Question],
+    earlier: Result,
+    method: Method,
+    generation: Generation,
+    workspace: Workspace,
+    grader: str,
+) -> Sides:
+    """All that needs the model, which must be pinned."""
+    steer, view = method.intervention, View(method.segmentation, method.embedding)
+    assert isinstance(steer, Steer)
+    direction = direction_of(earlier, steer, method, workspace)
+    push = Push(method.embedding.layer, steer.strength * direction) if steer.strength else None
+    workspace.upcoming = [*workspace.upcoming, TokenScores()]
+    usual = earlier.steps["n_tokens"].sum() / len(earlier.traces)
+    with workspace.timed("generation"):
+        sides = [
+            write_responses(questions, method.model, generation, workspace, view, each, usual)
+            for each in (None, push)
+        ]
+    unsteered, steered = (
+        _count(grade(with_trace_ids(traces), grader), earlier, method, workspace)
+        for traces in sides
+    )
+    return Sides(direction, sides[1], (steered, unsteered))
+
+
+def require_steerable(has_questions: bool, generation: Generation) -> None:
+    require(
+        has_questions, "intervention=steer writes new traces, so it needs questions, not traces"
+    )
+    require(
+        isinstance(generation, LocalGeneration),
+        "intervention=steer changes the model's hidden states, which a server does not allow; "
+        "use generation=local",
+    )
+
+
+def _count(
+    traces: Sequence[Trace], earlier: Result, method: Method, workspace: Workspace
+) -> pd.DataFrame:
+    """A row for each trace, also for an empty one."""
+    assert isinstance(method.intervention, Steer)
+    seen = {trace.question.strip() for trace in earlier.traces}
+    table = pd.DataFrame(
+        {
+            "trace_id": trace.trace_id,
+            "question": trace.question.strip(),
+            "seen": trace.question.strip() in seen,
+            "graded": trace.answer is not None,
+            "correct": bool(trace.correct),
+            "cut_off": bool(trace.truncated),
+        }
+        for trace in traces
+    )
+    table.insert(2, "sample", table.groupby("question").cumcount())
+    splits = list(map(method.segmentation.split, traces))
+    with workspace.timed("reading"):
+        readings, scores = (
+            measure_steps(traces, splits, method.model, View(method.segmentation, each), workspace)
+            for each in (method.embedding, TokenScores())
+        )
+    columns = ["n_tokens", "state_tokens", "loop_tokens", "total_logprob"]
+    if not len(readings.measured):
+        return table.assign(**dict.fromkeys(columns, 0))
+    corpus = build_corpus(traces, splits, readings.step_sizes)
+    vectors = method.embedding.vectors(
+        readings.measured, corpus, under("embedding", earlier.fitted)
+    )
+    states = assign_states(under("states", earlier.fitted), vectors, corpus).clusters
+    sizes, is_in = corpus.n_tokens, states == state_number(method.intervention.state, earlier)
+    logprobs = np.add.reduceat(scores.measured[:, LOGPROB], np.cumsum(sizes) - sizes)
+    by_step = sizes, sizes * is_in, sizes * find_loops(corpus, method.seed)[0], logprobs
+    sums = pd.DataFrame(dict(zip(columns, by_step, strict=True))).groupby(corpus.trace_index).sum()
+    sums.index = pd.Index([trace.trace_id for trace in corpus.traces])
+    return table.join(sums.reindex(table["trace_id"], fill_value=0), on="trace_id")
+
+
+def _layer(method: Method, workspace: Workspace) -> int:
+    """As an index. It is remembered, since a cached run may have no model to ask."""
+    note = "layer", method.model.identity(), method.embedding.layer
+    if known := workspace.cache.recall(*note):
+        return int(known)
+    from cotstates.llm.layers import layer_index
+    from cotstates.llm.loading import load_config
+
+    layer = layer_index(method.embedding.layer, load_config(method.model))
+    workspace.cache.note(str(layer), *note)
+    return layer

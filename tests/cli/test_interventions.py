@@ -1,0 +1,161 @@
+"""Forced answers and branches from end to end, with a writer whose third step decides."""
+
+import json
+import random
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import cotstates as cs
+from tests import tiny
+from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
+
+STEPS = ["First find the price.", "Then count the boxes.", "We need half.", "Check again."]
+METHOD = {
+    "segmentation": "lines",
+    "embedding": cs.Pooled(layer=0),
+    "clustering": cs.KMeans(k_clu=3),
+}
+
+
+def rows(n=6, **more):
+    return [
+        {"question": f"Question {i}?", "answer": str(10 + i), "model": "scripted", **more}
+        | {"response": "\n".join([*STEPS, f"The answer is {10 + i}."])}
+        for i in range(n)
+    ]
+
+
+def script(server, *, can_continue=True, is_decided=lambda start, _: "half" in start):
+    def reply(n):
+        body = server.requests[n - 1][1]
+        question, *given = (message["content"] for message in body["messages"])
+        start = "".join(given) * can_continue
+        right = 10 + int(question.strip("Question?"))
+        answer = right if is_decided(start, random.Random(body["seed"])) else 1
+        if start.endswith("final answer is"):
+            return 200, {"content": f" {answer}.\nSo 5 are left."}
+        whole = "\n".join([*STEPS, f"The answer is {answer}."])
+        if body["temperature"] == 0:
+            whole = "\n".join(STEPS) + " and so on" * 9
+        rest = whole[len(start) :] if whole.startswith(start[:60]) else " so on"
+        return 200, {"content": rest or " "}, "stop"
+
+    server.reply = reply
+    return cs.ServerGeneration(base_url=server.url, model="scripted", retries=0)
+
+
+def test_the_answer_settles_at_the_deciding_step(scripted, tiny_settings, visit, tmp_path):  # noqa: F811
+    options = tiny_settings | METHOD | {"intervention": "answer", "generation": script(scripted)}
+    run = cs.analyse(rows(), **options)
+    steps = run.steps
+    assert steps["settled"].tolist() == steps["forced_correct"].tolist() == [0, 0, 1, 1, 1] * 6
+    assert steps["forced_text"][2] == " 10.\nSo 5 are left."
+    late = steps.loc[steps["step"] > 3, "n_tokens"].sum() / steps["n_tokens"].sum()
+    assert run.metrics["settled_token_share"] == pytest.approx(late)
+    wanted = {"no_reasoning_accuracy": 0, "reasoning_gain": 1, "control_settled_token_share": 0}
+    assert (wanted | {"settled_step": 3, "intervened_on_writer": 1}).items() <= run.metrics.items()
+
+    n_requests = len(scripted.requests)
+    run.save(tmp_path / "run")
+    assert cs.load_run(tmp_path / "run").steps.equals(cs.analyse(rows(), **options).steps)
+    assert len(scripted.requests) == n_requests
+    assert (tmp_path / "run/figures/early_exit.png").exists()
+    assert "settled" not in run.refit(cs.KMeans(k_clu=2)).steps
+    page = visit(run)
+    page.locator(".trace summary").first.click()
+    expect(page.locator(".trace .step", has_text="settles here")).to_contain_text("We need half")
+
+
+def test_branching_finds_the_deciding_step(scripted, tiny_settings, visit):  # noqa: F811
+    branch = cs.Branch(traces=5)
+    run = cs.analyse(
+        rows(), **tiny_settings | METHOD, intervention=branch, generation=script(scripted)
+    )
+    assert run.steps["importance"][:25].tolist() == [0, 0, 1, 0, 0] * 5
+    assert run.steps["importance"][25:].isna().all()
+    assert run.tables["branches"].query("clears_floor")["step"].tolist() == [3] * 5
+    assert run.summary[0].startswith("5 of 25 steps change")
+    # The writer goes on as the trace did, so each continuation has the trace's own next state.
+    went = run.tables["continuations"].query("0 < step < 4").assign(step=lambda t: t["step"] + 1)
+    went = went.merge(run.steps, on=["trace_id", "step"])
+    assert len(went) == 5 * 3 * 8 and (went["next_state"] == went["state"]).all()
+    assert run.draw("branches").get_yticklabels()[0].get_text() == run.traces[0].trace_id
+    page = visit(run)
+    page.locator("#intervention [data-trace]").first.click()
+    marked = page.locator(".trace[open] .step", has_text="clears the floor")
+    expect(marked).to_contain_text("8 of 8 continuations end right")
+
+
+def test_where_no_step_matters_few_clear_the_floor(scripted, tiny_settings):
+    generation = script(scripted, is_decided=lambda _, rng: rng.random() < 0.5)
+    run = cs.analyse(
+        rows(12), **tiny_settings | METHOD, intervention="branch", generation=generation
+    )
+    assert run.tables["branches"].query("step < 5")["clears_floor"].mean() < 0.13
+
+
+@pytest.mark.parametrize("kind", ["answer", "branch"])
+def test_a_server_that_starts_afresh_is_refused(scripted, tiny_settings, kind):
+    generation = script(scripted, can_continue=False)
+    with pytest.raises(cs.CotstatesError, match="cannot continue a response"):
+        cs.analyse(rows(), **tiny_settings | METHOD, intervention=kind, generation=generation)
+
+
+def test_another_model_than_the_writer_is_named_wherever_a_number_shows(tiny_settings, visit):  # noqa: F811
+    run = cs.analyse(rows(), **tiny_settings | METHOD, intervention=cs.Answer(max_new_tokens=2))
+    note = "tiny, which is not known to have written"
+    assert note in run.summary[0] and run.metrics["intervened_on_writer"] == 0
+    assert note in " ".join(" ".join(t.get_text() for t in run.draw("early_exit").texts).split())
+    assert any(note in text for text in cs.compare(run).notes)
+    page = visit(run)
+    for section in ("#intervention", "#traces"):
+        expect(page.locator(section)).to_contain_text(note)
+
+
+def test_open_thinking_is_closed_before_the_cue(scripted, tiny_settings):
+    thinking = [
+        row | {"response": f"<think>\n{row['response']}\n</think>\nYes."} for row in rows(2)
+    ]
+    cs.analyse(
+        thinking, **tiny_settings | METHOD, intervention="answer", generation=script(scripted)
+    )
+    starts = [body["messages"][-1]["content"] for _, body in scripted.requests]
+    forced = [start for start in starts if start.endswith("final answer is")]
+    assert forced and all(s.count("<think>") == s.count("</think>") == 1 for s in forced)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"intervention": "branch"}, "need a gold `answer`"),
+        ({"intervention": "steer"}, "call `steer`"),
+        ({"intervention": "answer", "segmentation": cs.Segmentation(part="answer")}, "its start"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_before_the_model_runs(
+    tiny_settings, passes, changes, message
+):
+    with pytest.raises(cs.CotstatesError, match=message):
+        cs.analyse(rows(answer=None), **tiny_settings | changes)
+    assert passes == {"read": 0, "written": 0}
+
+
+@pytest.mark.parametrize("kind", ["answer", "branch"])
+def test_shards_fill_the_cache_for_the_final_run(project, passes, kind, capsys):
+    lines = [json.dumps(row | {"answer": "7"}) + "\n" for row in tiny.text_traces()[:6]]
+    (project.folder / "six.jsonl").write_text("".join(lines))
+    command = [*project.on_traces, "dataset.path=six.jsonl", "generation.max_new_tokens=12"]
+    command += [f"intervention={kind}", "intervention.traces=3", "shard.count=2"]
+    project.call(*command, "shard.index=0")
+    with pytest.raises(SystemExit):
+        project.call(*command, "cache_only=true")
+    assert "Missing: shard.count=2 shard.index=1" in "".join(printed := capsys.readouterr())
+    assert "Cost: " in "".join(printed)
+    project.call(*command, "shard.index=1")
+    project.call(*command, "cache_only=true")
+    (folder,) = project.run_folders()
+    table = {"answer": "forced", "branch": "continuations"}[kind]
+    assert passes["written"] == len(pd.read_parquet(folder / f"tables/{table}.parquet"))
+    assert project.logged()[-1].data.params["intervention"] == kind

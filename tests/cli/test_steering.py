@@ -1,0 +1,133 @@
+"""Steering from end to end."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import cotstates as cs
+from cotstates.interventions.steering import steering_effects
+from cotstates.report.compare.runs import ComparedRun
+from cotstates.report.compare.steering import Pushed, steering_in_words
+from tests import tiny
+from tests.interventions.known import side
+from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
+
+QUESTIONS = [" ".join(tiny.WORDS[i : i + 4]) for i in range(8)]
+SHORT = cs.LocalGeneration(max_new_tokens=30)
+
+
+@pytest.fixture(scope="module")
+def earlier(tiny_settings):
+    split = cs.Segmentation(rule="pattern", pattern="[a-m]{2}")
+    method = {"embedding": cs.Pooled(layer=1), "clustering": cs.KMeans(k_clu=3)}
+    run = cs.analyse(tiny.text_traces(), segmentation=split, **tiny_settings | method)
+    return run.with_names({1: "middle"})
+
+
+@pytest.fixture
+def steer(earlier, tiny_settings):
+    options = {"generation": SHORT, "cache_dir": tiny_settings["cache_dir"], "tsne": False}
+    return lambda questions=QUESTIONS, **push: earlier.steer(questions, "middle", **options | push)
+
+
+def test_strength_0_gives_the_unsteered_tokens(steer, tiny_settings, tmp_path):
+    plain = cs.generate(
+        QUESTIONS, model=tiny_settings["model"], generation=SHORT, cache_dir=tmp_path
+    )
+    tokens = [trace.token_ids for trace in plain]
+    assert [trace.token_ids for trace in steer(strength=0).traces] == tokens
+    assert [trace.token_ids for trace in steer(strength=5).traces] != tokens
+    assert steer(strength=0).metrics["steered_share_change"] == 0
+
+
+def test_the_earlier_runs_states_label_the_result(earlier, steer, tiny_settings):
+    run = steer(strength=5)
+    labelled = earlier.label(run.traces, cache_dir=tiny_settings["cache_dir"])
+    assert run.steps["state"].tolist() == labelled["state"].tolist()
+    assert run.states["name"].tolist() == ["", "middle", ""]
+    share = labelled.query("state == 1")["n_tokens"].sum() / labelled["n_tokens"].sum()
+    assert run.metrics["steered_share"] == pytest.approx(share)
+    assert any("under a push" in text for text in run.refit(cs.KMeans(k_clu=2)).warnings)
+
+
+def test_the_direction_is_saved_with_its_layer(earlier, steer, tmp_path):
+    steer().save(tmp_path / "state")
+    steer(direction="random").save(tmp_path / "random", figures=False)
+    own, random = (np.load(tmp_path / name / "direction.npz") for name in ("state", "random"))
+    means = earlier.embeddings
+    wanted = means[earlier.steps["state"] == 1].mean(0) - means.mean(0)
+    np.testing.assert_allclose(own["vector"], wanted, atol=1e-4)
+    assert np.linalg.norm(random["vector"]) == pytest.approx(np.linalg.norm(wanted), rel=1e-4)
+    assert abs(np.corrcoef(random["vector"], wanted)[0, 1]) < 0.6 and own["layer"] == 1
+    assert (tmp_path / "state/figures/steering.png").exists()
+
+
+def test_questions_that_the_earlier_run_saw_are_marked(earlier, steer, visit):  # noqa: F811
+    run = steer([earlier.traces[0].question, *QUESTIONS])
+    assert run.tables["steered"].query("steered")["seen"].tolist() == [True] + [False] * 8
+    assert any("saw 1 of these 9 questions" in text for text in run.warnings)
+    expect(visit(run).locator(".trace", has_text="question seen before")).to_have_count(1)
+
+
+@pytest.mark.parametrize(
+    ("rises", "verdict"),
+    [
+        ([0.3, 0.0], "; against a random direction it is +"),
+        ([0.3, 0.0, 0.3], "not shown to be more than a random"),
+        ([0.3], "no random direction of that strength was run"),
+        ([0.0, -0.2], "shows no effect"),
+    ],
+)
+def test_an_effect_must_beat_every_random_direction(earlier, rises, verdict):
+    usual, runs = np.linspace(0.25, 0.45, 30), []
+    for seed, rise in enumerate(rises):
+        sides = (side(np.random.default_rng(0), usual, each) for each in (rise, 0.0))
+        made = {"strength": 1.0, "direction": "random" if seed else "state", "seed": seed}
+        changes = {"tables": steering_effects(*sides, 0).tables, "settings": {"intervention": made}}
+        runs.append(Pushed(ComparedRun("", "", {}, {}, cs.Analysis(**vars(earlier) | changes))))
+    (sentence,) = steering_in_words({"middle": runs})
+    assert verdict in sentence
+
+
+def test_a_sweep_is_sharded_logged_and_compared(project, earlier, capsys):
+    earlier.save(project.folder / "earlier", figures=False)
+    command = [f"cache_dir={project.cache}", "dataset.limit=6", "generation.max_new_tokens=30"]
+    command += ["intervention=steer", "intervention.run=earlier", "intervention.state=1"]
+    command += ["figures=false", "intervention.strength=5"]
+    for index in (0, 1):
+        project.call(*command, "shard.count=2", f"shard.index={index}")
+    project.call(*command, "cache_only=true")
+    assert "Cost: 3 traces to write" in "".join(capsys.readouterr())
+    logged = project.logged()[0].data.params
+    assert (logged["embedding.layer"], logged["intervention.state"]) == ("1", "middle")
+    assert logged["model.name"] == earlier.settings["model"]["name"]
+
+    project.call(
+        "-m", *command[:-1], "intervention.strength=-5,5", "intervention.direction=state,random"
+    )
+    found = cs.compare(project.folder / "multirun")
+    table = found.tables["steering"].query("measure == 'length'")
+    assert table["direction"].tolist() == ["state", "random 0"] * 2
+    assert table["change_over_random"].notna().tolist() == [True, False] * 2
+    found.save(project.folder / "compared")
+    assert (project.folder / "compared/figures/steering.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("intervention.state=verify", "not one of that run's states: 0 to 2, or middle"),
+        ("clustering.k_clu=7", "Leave out clustering"),
+        ("model=smollm2_135m", "Leave out model.name"),
+        ("intervention.run=nowhere", "is not a finished run"),
+        ("hydra.run.dir=earlier", "would replace intervention.run"),
+    ],
+)
+def test_mistakes_are_named(project, earlier, change, message, capsys):
+    earlier.save(project.folder / "earlier", figures=False)
+    with pytest.raises(SystemExit):
+        project.call(
+            "intervention=steer", "intervention.run=earlier", "intervention.state=1", change
+        )
+    assert message in "".join(capsys.readouterr())
+    assert cs.load_run(project.folder / "earlier").steps.equals(earlier.steps)
