@@ -59,7 +59,7 @@ def test_the_floor_is_that_of_all_splits_into_halves(n_right):
     gaps = np.abs(2 * halves - n_right) / 6
     floor, noise, chance = by_chance(n_right, 6)
     assert (noise, chance) == pytest.approx((gaps.mean(), (gaps > floor).mean()))
-    assert chance < 0.1 and (gaps > floor).mean() + (gaps == floor).mean() / 2 > 0.05
+    assert chance < 0.15 and (gaps >= floor).mean() > 0.05
 
 
 def test_where_no_step_matters_about_one_in_twenty_clears_the_floor():

@@ -48,14 +48,31 @@ def weigh_steps(points: Points, is_right: Bools, states: Ints, seed: int) -> Evi
 def by_chance(n_right: int, n: int) -> tuple[float, float, float]:
     """Split 2n continuations into two halves in every way, and take the gap in their shares.
 
-    Returns the largest gap that is usual (mid-p above `ALPHA`), the mean gap, and the chance of
-    a gap above the usual.
+    Returns the largest gap that is usual, the mean gap, and the chance of a gap above the usual.
     """
+    gaps, chances, mid_p = _splits(n_right, n)
+    is_usual = mid_p > _level(n)
+    return gaps[is_usual].max(), gaps @ chances, chances[~is_usual].sum()
+
+
+def _splits(n_right: int, n: int) -> tuple[Floats, Floats, Floats]:
     in_one_half = np.arange(max(0, n_right - n), min(n, n_right) + 1)
     gaps, which = np.unique(np.abs(2 * in_one_half - n_right), return_inverse=True)
     chances = np.bincount(which, stats.hypergeom.pmf(in_one_half, 2 * n, n_right, n))
-    is_usual = np.cumsum(chances[::-1])[::-1] - chances / 2 > ALPHA + 1e-12
-    return gaps[is_usual].max() / n, gaps @ chances / n, chances[~is_usual].sum()
+    return gaps / n, chances, (np.cumsum(chances[::-1])[::-1] - chances / 2).round(10)
+
+
+@cache
+def _level(n: int) -> float:
+    """The mid-p at which the share nearest to `ALPHA` clears, if every answer is a coin toss.
+
+    Few rollouts allow few gaps, so at a mid-p of `ALPHA` itself only half as many would.
+    """
+    splits = [_splits(n_right, n) for n_right in range(2 * n + 1)]
+    chances = [stats.binom.pmf(i, 2 * n, 0.5) * split[1] for i, split in enumerate(splits)]
+    levels, which = np.unique(np.concatenate([split[2] for split in splits]), return_inverse=True)
+    cleared = np.cumsum(np.bincount(which, np.concatenate(chances)))
+    return min(float(levels[np.abs(cleared - ALPHA).argmin()]), 2 * ALPHA)
 
 
 def _by_state(
