@@ -29,6 +29,7 @@ bench: .venv/.installed-dev  ## docs/performance.md says which files to give
 	  { echo "Usage: make bench QUESTIONS=gsm8k_test.jsonl TRACES=traces.jsonl"; exit 2; }
 	$(BIN)/python -m benchmarks.generation "$(QUESTIONS)"
 	$(BIN)/python -m benchmarks.startup "$(TRACES)"
+	$(BIN)/python -m benchmarks.forcing "$(TRACES)"
 	$(BIN)/python -m benchmarks.reading "$(TRACES)"
 	$(BIN)/python -m benchmarks.scale "$(TRACES)"
 

@@ -105,6 +105,7 @@ def test_a_server_that_starts_afresh_is_refused(scripted, tiny_settings, kind):
 
 def test_another_model_than_the_writer_is_named_wherever_a_number_shows(tiny_settings, visit):  # noqa: F811
     run = cs.analyse(rows(), **tiny_settings | METHOD, intervention=cs.Answer(max_new_tokens=2))
+    assert any("cut off in their first line" in text for text in run.warnings)
     note = "tiny, which is not known to have written"
     assert note in run.summary[0] and run.metrics["intervened_on_writer"] == 0
     assert note in " ".join(" ".join(t.get_text() for t in run.draw("early_exit").texts).split())

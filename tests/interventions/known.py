@@ -46,6 +46,7 @@ def forced_of(points, answers, cost=1):
         answers=answers,
         is_right=np.array([answer == "7" for answer in answers]),
         n_tokens=np.full(len(answers), cost),
+        is_cut=np.zeros(len(answers), bool),
     )
 
 

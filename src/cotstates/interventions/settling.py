@@ -8,11 +8,12 @@ import pandas as pd
 
 from cotstates.arrays import Bools, Floats, Ints
 from cotstates.evidence.pieces import Evidence, left_out, measured, warning
-from cotstates.interventions.estimates import means, with_estimates
+from cotstates.interventions.estimates import Estimate, means, with_estimates
 from cotstates.interventions.points import Points
 from cotstates.traces.grading.same import numbered
 
 PLACE_BINS = 10
+MANY = 0.1
 _ACCURACIES = ("no_reasoning_accuracy", "full_reasoning_accuracy", "reasoning_gain")
 _SHARES = ("settled_token_share", "control_settled_token_share")
 
@@ -29,6 +30,8 @@ class Forced:
     """False too where nothing was read, or where there is no gold answer."""
     n_tokens: Ints
     """The cue's and the answer's."""
+    is_cut: Bools
+    """Whether the limit on tokens came within the answer's first line."""
 
     @property
     def is_graded(self) -> Bools:
@@ -47,8 +50,16 @@ def settle(forced: Forced, states: Ints, k: int, seed: int) -> Evidence:
         correct=pd.Series(forced.is_right, dtype="boolean").where(forced.is_graded),
         settled=pd.Series(settled, dtype="boolean").where(has_final),
         n_tokens=forced.n_tokens,
+        truncated=forced.is_cut,
     )
     evidence = Evidence(tables={"forced": table}) | _accuracies(forced, seed)
+    unread = table["answer"].isna().mean()
+    if max(unread, forced.is_cut.mean()) > MANY:
+        evidence |= warning(
+            f"Of the forced answers, {forced.is_cut.mean():.0%} were cut off in their first line "
+            f"and may be misread, and {unread:.0%} give no answer that can be read. Raise "
+            "intervention.max_new_tokens, or try another intervention.cue."
+        )
     n_without = finals.count(None)
     evidence |= measured(n_forced_traces=len(finals))
     if n_without == len(finals):
@@ -124,6 +135,8 @@ def _state_row(steps: pd.DataFrame, state: int, seed: int) -> dict[str, float]:
         seed,
         own["n_tokens"].to_numpy(),
     )
+    if after.all() or not after.any():  # resampling cannot show how sure that is
+        share, excess = Estimate(share.value), Estimate(excess.value)
     return {
         "state": state,
         "n_tokens": own["n_tokens"].sum(),

@@ -37,7 +37,8 @@ def force_answers(
         for trace, end in zip(points.traces, points.offsets, strict=True)
     ]
     writing = Writing(model, generation.greedy(answer.max_new_tokens), workspace, "forced answers")
-    texts = list(map(text_of, resume_all(writing, places, [answer.max_new_tokens] * len(places))))
+    rows = resume_all(writing, places, [answer.max_new_tokens] * len(places))
+    texts = list(map(text_of, rows))
     # After its first line a model often starts to reason again, in numbers that are no answer.
     lines = [_TO_THE_END_OF_A_LINE.findall(text)[0] for text in texts]
     verdicts = [
@@ -56,4 +57,5 @@ def force_answers(
         answers=[verdict.answer for verdict in verdicts],
         is_right=np.array([bool(verdict.correct) for verdict in verdicts]),
         n_tokens=np.array([each.sum() for each in sizes.step_sizes]),
+        is_cut=np.array([row["truncated"][0] for row in rows]) & np.equal(lines, texts),
     )
