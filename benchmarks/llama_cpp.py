@@ -82,7 +82,7 @@ def serving(
                     time.sleep(0.2)
                 yield address
             finally:
-                process.terminate()
+                process.kill()
 
 
 def _answers(address: str) -> bool:

@@ -1,6 +1,6 @@
 """How far a stand-in's states and roles agree with those from the writer's own activations.
 
-python -m benchmarks.stand_in RUN... [--reader NAME] [--int8]
+python -m benchmarks.stand_in RUN... [--reader NAME]
 
 Each RUN is a folder in which a local model wrote and read its own traces.
 """
@@ -17,10 +17,10 @@ from cotstates.result.method import stored_part
 from cotstates.stats.resampling import mean_intervals
 
 
-def agreement(folder: Path, reader: str, int8: bool) -> dict[str, str]:
+def agreement(folder: Path, reader: str) -> dict[str, str]:
     run = cotstates.load_run(folder)
     writer = stored_part(Model, run.settings, "model")
-    other = Model(name=reader or writer.name, dtype=writer.dtype, int8=int8)
+    other = Model(name=reader, dtype=writer.dtype)
 
     def analyse(model: Model, **options: object) -> cotstates.Analysis:
         return cotstates.analyse(run.traces, model=model, tsne=False, **options)
@@ -55,7 +55,6 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--reader", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--int8", action="store_true", help="the stand-in reads in 8 bits")
     given = parser.parse_args()
-    table = {run.name: agreement(run, given.reader, given.int8) for run in given.runs}
+    table = {run.name: agreement(run, given.reader) for run in given.runs}
     print(pd.DataFrame(table).to_string())

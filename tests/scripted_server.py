@@ -30,7 +30,11 @@ def scripted():
             pass
 
     lock = threading.Lock()
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128  # the usual 5 drops connections when many requests come at once
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         server.requests = []
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         server.arguments = [

@@ -14,6 +14,7 @@ CONF = Path(__file__).parents[2] / "conf"
 NEEDS = {
     "generation=server": ["generation.base_url=http://127.0.0.1:1/v1"],
     "segmentation=pattern": ["segmentation.pattern=x"],
+    "intervention=steer": ["intervention.run=first", "intervention.state=0"],
 }
 OPTIONS = [
     f"{'+' * (file.parent.name in ('experiment', 'cluster'))}{file.parent.name}={file.stem}"

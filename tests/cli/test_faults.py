@@ -19,7 +19,7 @@ N_MANY = 400
 def many_batches(project):
     file = project.folder / "many.jsonl"
     file.write_text("\n".join(map(json.dumps, tiny.text_traces(N_MANY))))
-    return [*project.on_traces, f"dataset.path={file}", "model.batch_tokens=1"]
+    return [*project.on_traces, f"dataset.path={file}", "model.batch_tokens=1", "read_ahead=none"]
 
 
 def statuses(project, uri=None):
@@ -42,7 +42,8 @@ def test_parallel_jobs_on_an_empty_database_and_cache_do_costly_work_once(projec
     parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=3", "clustering.k_clu=2,3,4"]
     project.run("-m", *project.on_questions, *parallel)
     assert statuses(project) == ["FINISHED"] * 3
-    assert [len(project.cached_keys(kind)) for kind in ("traces", "readings")] == [8, 8]
+    # Each trace is measured for this run, and ahead for the paper's method and for `explain`.
+    assert [len(project.cached_keys(kind)) for kind in ("traces", "readings")] == [8, 3 * 8]
 
 
 @pytest.mark.parametrize(

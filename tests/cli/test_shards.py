@@ -49,7 +49,7 @@ def busy_worker(process, cache):
 
 @pytest.mark.parametrize("cluster", [["+cluster=local"], RAY_ON_LOOPBACK], ids=["submitit", "ray"])
 def test_two_shards_survive_a_killed_worker(project, offline_ray, cluster, monkeypatch):
-    common = [*project.on_questions, "dataset.limit=48", "model.batch_tokens=1"]
+    common = [*project.on_questions, "dataset.limit=48", "model.batch_tokens=1", "read_ahead=none"]
     first = project.start(*common, *cluster, env=offline_ray)
     try:
         wait_for(lambda: any(project.cache.glob("v1/traces/*/*.npz")) or first.poll() is not None)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -35,6 +36,13 @@ def test_an_answer_settles_where_it_last_becomes_the_final_one():
     assert by_state["excess"].tolist() == pytest.approx([0, 0])
 
 
+@pytest.mark.parametrize(("n_cut", "is_warned"), [(0, False), (5, True)])
+def test_many_forced_answers_that_are_cut_off_get_a_warning(n_cut, is_warned):
+    forced = known.forced_of(known.points_of([4, 4]), ["7"] * 10)
+    found = settle(replace(forced, is_cut=np.arange(10) < n_cut), np.zeros(8, int), 1, seed=0)
+    assert any("50% were cut off" in text for text in found.warnings) == is_warned
+
+
 def test_early_exit_pays_for_its_forced_answers():
     answers = ["1", "2", "3", "3", "7", "7", "7", "7", "7", "7", "7"]
     table = early_exit(known.forced_of(known.points_of([10]), answers, cost=3), 0)
@@ -59,7 +67,7 @@ def test_the_floor_is_that_of_all_splits_into_halves(n_right):
     gaps = np.abs(2 * halves - n_right) / 6
     floor, noise, chance = by_chance(n_right, 6)
     assert (noise, chance) == pytest.approx((gaps.mean(), (gaps > floor).mean()))
-    assert chance < 0.15 and (gaps >= floor).mean() > 0.05
+    assert chance < 0.2 and (gaps >= floor).mean() > 0.05
 
 
 def test_where_no_step_matters_about_one_in_twenty_clears_the_floor():

@@ -9,7 +9,7 @@ HAS = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") els
 IDS = torch.arange(2, 42).view(2, -1)
 
 
-@pytest.mark.skipif(not HAS.get("avx512_f"), reason="needs a CPU with AVX-512")
+@pytest.mark.skipif(not HAS.get("avx2"), reason="needs a CPU with AVX2")
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "gemma"])
 @torch.inference_mode()
 def test_packed_products_are_the_plain_ones(architecture):

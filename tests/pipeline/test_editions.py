@@ -15,8 +15,9 @@ from cotstates.llm.writer import Completion
 from cotstates.pipeline.cache import Cache, digest
 from cotstates.pipeline.editions import model_shelf
 from cotstates.pipeline.pin import pin
-from cotstates.pipeline.responses import _row, write_responses
+from cotstates.pipeline.responses import write_responses
 from cotstates.pipeline.workspace import NotCached, Workspace
+from cotstates.pipeline.writing import _row
 from cotstates.traces.records import Question
 
 QUESTIONS = [Question(id="q", question="add", prompt="add")]

@@ -27,7 +27,7 @@ def test_no_text_or_token_is_lost_or_counted_twice(response, rule, has_ids):
     ids = spelt_out(response) if has_ids else None
     trace = Trace(question="q", response=response, token_ids=ids)
     split = Segmentation(rule=rule).split(trace)
-    tokens = tokenise(tokenizer, trace(split))
+    tokens = tokenise(tokenizer, trace, split.edges)
     corpus = build_corpus([trace], [split], [tokens.step_sizes])
     assert tokens.response.tolist() == list(ids or encode(tokenizer, response))
     assert "".join(corpus.texts) == response
@@ -51,7 +51,7 @@ def test_a_step_with_no_token_merges_into_the_one_that_holds_its_text():
         step_labels=tuple("abc"),
     )
     split = Segmentation().split(trace)
-    sizes = tokenise(tiny.tokenizer(), trace(split)).step_sizes
+    sizes = tokenise(tiny.tokenizer(), trace, split.edges).step_sizes
     corpus = build_corpus([trace], [split], [sizes])
     assert (corpus.texts, corpus.labels) == (["add ", "the boxes"], ["a", "c"])
 

@@ -8,11 +8,20 @@ import pandas as pd
 
 from cotstates import Analysis
 from cotstates.chain import Simulation
+from cotstates.interventions.importance import weigh_steps
+from cotstates.interventions.points import Points
+from cotstates.interventions.steering import steering_effects
+from cotstates.outcomes.early import early_warning
+from cotstates.outcomes.failure import predict_failure
+from cotstates.outcomes.selection import select_samples
 from cotstates.pipeline.findings import find
+from cotstates.pipeline.refit import corpus_of as corpus_of_run
 from cotstates.states.clustering import KMeans
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.grading.grade import grading_metrics
 from cotstates.traces.records import Trace
+from tests.interventions import known
+from tests.outcomes import worlds
 
 VERBS = ["restate", "plan", "compute", "verify", "conclude"]
 HOSTILE = [
@@ -132,3 +141,22 @@ def with_table(analysis, **tables):
 
 def with_settings(analysis, **settings):
     return replace(analysis, settings={**analysis.settings, **settings})
+
+
+@cache
+def with_every_table(**shape):
+    """Also those of risk and of each intervention, made on a model with a hostile name."""
+    analysis, rng = made_up(**shape), np.random.default_rng(0)
+    tasks, usual = worlds.world(0, "planted", n_questions=40), np.full(10, 0.3)
+    risk, evidence = predict_failure(tasks)
+    points = Points.of(corpus_of_run(analysis), {t.trace_id for t in analysis.traces[:25]})
+    is_right = np.repeat(rng.random((len(points.step), 1)) < 0.5, 8, axis=1)
+    evidence |= (
+        early_warning(tasks)
+        | select_samples(tasks, risk)
+        | weigh_steps(points, is_right, analysis.steps["state"].to_numpy(), 0)
+        | steering_effects(known.side(rng, usual, 0.2), known.side(rng, usual), 0)
+    )
+    analysis = with_table(analysis, **evidence.tables, early_exit=known.exited(0, 10, "repeats"))
+    push = {"kind": "steer", "state": 1, "strength": 1.0, "direction": "state"}
+    return with_settings(analysis, intervention=push | {"model": HOSTILE[4], "is_writer": False})

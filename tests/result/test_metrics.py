@@ -22,6 +22,15 @@ def test_the_metrics_that_runs_log_are_the_ones_declared(tiny_settings, tmp_path
     named = {"clustering": cs.Taxonomy(taxonomy=taxonomy), "embedding": cs.Pooled()}
     runs = [cs.analyse(traces, **tiny_settings, clustering=c) for c in (cs.KMeans(), cs.Probe())]
     runs.append(cs.analyse(traces, **tiny_settings | named, risk=True))
+    short = {"generation": cs.LocalGeneration(max_new_tokens=40)}
+    split = {"segmentation": cs.Segmentation(pattern="[a-m]{2}")}
+    few = [
+        {"question": f"Q{i}?", "response": "Add. The answer is 7.", "answer": "7"} for i in range(6)
+    ]
+    options = tiny_settings | named | short | split
+    for made in (cs.Answer(cue="The answer is 7.\n", max_new_tokens=1), cs.Branch(rollouts=2)):
+        runs.append(cs.analyse(few, **options, intervention=made))
+    runs.append(runs[0].steer(["Add?"], 0, cache_dir=tmp_path, tsne=False, **short))
     logged = {re.sub("_(low|high)$", "", n) for r in runs for n in [*r.metrics, *r.omitted]}
     patterns = [re.sub("<.*?>", "*", name) for name in METRICS]
     assert not [name for name in logged if not any(fnmatch(name, p) for p in patterns)]

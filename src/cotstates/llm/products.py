@@ -32,14 +32,14 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
         weights = linear.weight.data.float()
-        scales = _scales(weights)
+        scales = row_scales(weights)
         whole = (weights / scales).round_().to(torch.int8)
         self.packed = torch.ops.onednn.qlinear_prepack(whole, [USUAL_ROWS, linear.in_features])
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
         self.bias = linear.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        scales = _scales(x)
+        scales = row_scales(x)
         # oneDNN has no fast kernel for signed inputs. Adding a half makes the cast round.
         whole = (x / scales.float()).add_(ZERO + 0.5).to(torch.uint8)
         weights = self.packed, self.scales, self.zeros
@@ -50,7 +50,7 @@ class Int8Linear(nn.Module):
         return y if self.bias is None else y.add_(self.bias)
 
 
-def _scales(x: Tensor) -> Tensor:
+def row_scales(x: Tensor) -> Tensor:
     """(..., d) -> (..., 1) the divisors that fit each row into 8 bits."""
     return x.abs().amax(dim=-1, keepdim=True).clamp_min_(1e-20) / LARGEST
 
@@ -66,14 +66,14 @@ def speed_up(network: PreTrainedModel, *, int8: bool) -> None:
     is_on_cpu = all(weights.is_cpu for weights in network.parameters())
     can_pack = torch.backends.mkldnn.is_available() and hasattr(torch.cpu, "get_capabilities")
     has = torch.cpu.get_capabilities() if is_on_cpu and can_pack else {}
-    native = {torch.float32: "avx512_f", torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
+    native = {torch.float32: "avx2", torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
     if int8:
         require(
             is_plain,
             f"model.int8=true needs one of the architectures {', '.join(PLAIN)}, with no adapter "
             "and not already quantised",
         )
-        # Without VNNI, 8-bit products are no faster, and their sums can overflow.
+        # Without VNNI, the sums of 8-bit products can overflow.
         require(
             has.get("avx512_vnni") and has.get(native),
             "model.int8=true needs the model on a CPU with AVX-512 VNNI, and model.dtype=auto or "

@@ -14,7 +14,7 @@ from cotstates.report.figures.canvas import new_axes
 from cotstates.report.figures.sankey import MOST_COLUMNS, count_flows
 from cotstates.report.palette import state_colour
 from cotstates.report.trace_states import TraceStates
-from tests.report.analyses import HOSTILE, made_up, with_table
+from tests.report.analyses import HOSTILE, made_up, with_every_table, with_table
 from tests.report.printing import print_faults
 
 
@@ -30,7 +30,7 @@ def paths(analysis):
 
 def test_every_figure_renders_uncropped_with_hostile_names_and_changes_no_setting():
     before = dict(mpl.rcParams)
-    files = render_figures(made_up(hostile=True), ("png", "pdf"))
+    files = render_figures(with_every_table(hostile=True), ("png", "pdf"))
     assert set(files) == {f"{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf")}
     for name in FIGURES:
         pixels = np.asarray(Image.open(io.BytesIO(files[f"{name}.png"])).convert("L"))
@@ -53,7 +53,7 @@ def test_extreme_runs_have_the_papers_figures(shape):
 def test_any_figure_draws_on_given_axes_and_leaves_their_neighbours(name):
     figure = Figure(figsize=(9, 4))
     ax, other = figure.subplots(1, 2)
-    assert draw(made_up(), name, ax) is ax
+    assert draw(with_every_table(hostile=True), name, ax) is ax
     assert ax.has_data() or ax.child_axes
     assert not other.has_data()
     assert tuple(figure.get_size_inches()) == (9, 4)
@@ -151,7 +151,7 @@ def test_the_check_for_print_sees_each_fault():
 
 @pytest.mark.parametrize("shape", [{"hostile": True}, {"k": 20, "longest": 60}])
 def test_every_figure_fits_a_printed_page_even_with_long_names(shape):
-    analysis = made_up(**shape).with_names({1: "Works out the quantities in between " * 3})
+    analysis = with_every_table(**shape).with_names({1: "Works out the quantities in between " * 3})
     faults = {name: print_faults(draw(analysis, name)) for name in available_figures(analysis)}
     assert not any(faults.values()), faults
 
