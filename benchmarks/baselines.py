@@ -55,7 +55,9 @@ def generate_and_read(
             pad_token_id=stop_ids[0],
         )
         is_useful = ~torch.isin(output[:, width:], ids.new_tensor(stop_ids))
-        network(output, attention_mask=torch.cat([mask, is_useful], 1), output_hidden_states=True)
+        kept = max_new_tokens if width > 1024 else 0  # long prompts' logits would fill the memory
+        mask = torch.cat([mask, is_useful], 1)
+        network(output, attention_mask=mask, output_hidden_states=True, logits_to_keep=kept)
         useful += int(is_useful.sum())
     return useful
 

@@ -7,6 +7,7 @@ python -m benchmarks.generation HOTPOTQA.json --samples
 import shlex
 from argparse import ArgumentParser
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -44,13 +45,14 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("questions")
     parser.add_argument("--samples", action="store_true", help="the file is HotpotQA")
+    parser.add_argument("--answers", type=int, default=64, help="how many, in all")
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--llama-server", type=Path, help="llama.cpp's server; needs `gguf` too")
-    parser.add_argument("--llama-flags", default="", help="more flags for that server")
+    parser.add_argument("--llama-flags", action="append", help="for that server; repeat to compare")
     arguments = parser.parse_args()
     print(hardware())
     name, generation = ("hotpotqa", SAMPLED) if arguments.samples else ("gsm8k", GREEDY)
-    overrides = [f"dataset={name}", f"dataset.limit={64 // generation.samples}"]
+    overrides = [f"dataset={name}", f"dataset.limit={arguments.answers // generation.samples}"]
     dataset = load_dataset(compose_dataset(overrides, [arguments.questions]))
     model = Model(name="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu", dtype=arguments.dtype)
     model = pin(model, Workspace(cache=Cache()))
@@ -75,10 +77,11 @@ def main() -> None:
     if arguments.llama_server:
         from benchmarks import llama_cpp
 
-        flags = shlex.split(arguments.llama_flags)
-        with llama_cpp.serving(arguments.llama_server, stock, tokenizer, 64, flags) as address:
-            served = timed(lambda: llama_cpp.complete(address, prompts, limit))
-        report("llama.cpp Q8_0, writing alone", *served)
+        for flags in arguments.llama_flags or [""]:
+            server = arguments.llama_server, stock, tokenizer, len(prompts), shlex.split(flags)
+            with llama_cpp.serving(*server) as address:
+                served = timed(partial(llama_cpp.complete, address, prompts, limit))
+            report(f"llama.cpp Q8_0 {flags}, writing alone ", *served)
     else:
         plain = stock, prompts, limit, stop_ids, generation.temperature
         report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
