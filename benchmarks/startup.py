@@ -29,7 +29,7 @@ def seconds_of(arguments: list[str], source: Path, *, succeeds: bool) -> float:
     done = subprocess.run(
         [sys.executable, "-m", "cotstates", *arguments],
         cwd=source.parent,
-        env=os.environ | {"PYTHONPATH": str(source)},
+        env=os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""},
         capture_output=True,
         text=True,
     )

@@ -53,7 +53,7 @@ def in_points(found: Mapping[Any, Any], name: str) -> str:
 def _ranged(found: Mapping[Any, Any], name: str, form: str, unit: str = "") -> str:
     value, low, high = (found.get(name + end) for end in ("", "_low", "_high"))
     ends = "" if pd.isna(low) else f" ({form.format(low)} to {form.format(high)})"
-    return form.format(value) + unit + ends
+    return form.replace("+", "+z").format(value) + unit + ends
 
 
 def _answer(run: Result) -> Iterator[str]:

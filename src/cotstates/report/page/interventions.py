@@ -78,7 +78,7 @@ def _branched(notes: dict[str, Any], row: Row) -> None:
     change = f"{100 * row['importance']:+.0f} points; noise floor {100 * row['noise_floor']:.0f}"
     notes["steps"].append([f"{right} ({change})", "clears the floor" * bool(row["clears_floor"])])
     if row["clears_floor"]:
-        notes["tags"] = ["has a step that matters"]
+        notes["tags"] = ["a step clears the floor"]
 
 
 def _steered(notes: dict[str, Any], row: Row, state: str) -> None:
