@@ -15,7 +15,7 @@ IDS = torch.arange(2, 42).view(2, -1)
 def test_packed_products_are_the_plain_ones(architecture):
     network = tiny.make_network(architecture)
     expected = network(IDS).logits
-    speed_up(network, int8=False)
+    speed_up(network, to_write=True)
     assert isinstance(network.lm_head, PackedLinear)
     torch.testing.assert_close(network(IDS).logits, expected, atol=1e-4, rtol=0)
 
@@ -29,6 +29,12 @@ def test_8_bit_products_are_near_and_owe_nothing_to_the_other_tokens():
     found, expected = Int8Linear(plain)(x), plain(x)
     assert ((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.015
     torch.testing.assert_close(Int8Linear(plain)(x[:1, 1:2]), found[:1, 1:2])
+
+
+def test_with_avx2_alone_a_reader_keeps_the_plain_products(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True}, raising=False)
+    speed_up(network := tiny.make_network())
+    assert type(network.lm_head) is torch.nn.Linear
 
 
 def test_8_bits_are_refused_where_they_cannot_be_had(monkeypatch):

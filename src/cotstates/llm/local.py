@@ -35,11 +35,13 @@ class LocalWriter:
     ) -> Iterator[dict[int, Completion]]:
         from cotstates.llm.generate import generate
         from cotstates.llm.loading import load_network, load_tokenizer
+        from cotstates.llm.products import speed_up
 
+        speed_up(network := load_network(self.model), to_write=True)
         prefill = self.settings.prefill_for(self.model)
         return generate(
             tokenizer=load_tokenizer(self.model),
-            network=load_network(self.model),
+            network=network,
             requests=[replace(request, start=request.start or prefill) for request in requests],
             settings=self.settings,
             repetition_penalty=self.settings.penalty_for(self.model),

@@ -55,7 +55,7 @@ def row_scales(x: Tensor) -> Tensor:
     return x.abs().amax(dim=-1, keepdim=True).clamp_min_(1e-20) / LARGEST
 
 
-def speed_up(network: PreTrainedModel, *, int8: bool) -> None:
+def speed_up(network: PreTrainedModel, *, int8: bool = False, to_write: bool = False) -> None:
     """Replace the linear layers, where that is safe and pays."""
     # Other architectures, adapters and quantised checkpoints may read the weights directly.
     is_plain = (
@@ -66,7 +66,9 @@ def speed_up(network: PreTrainedModel, *, int8: bool) -> None:
     is_on_cpu = all(weights.is_cpu for weights in network.parameters())
     can_pack = torch.backends.mkldnn.is_available() and hasattr(torch.cpu, "get_capabilities")
     has = torch.cpu.get_capabilities() if is_on_cpu and can_pack else {}
-    native = {torch.float32: "avx2", torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
+    # With AVX2 alone, packing speeds up the few rows of a decoding step but slows reading.
+    for_float32 = "avx2" if to_write else "avx512_f"
+    native = {torch.float32: for_float32, torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
     if int8:
         require(
             is_plain,

@@ -109,6 +109,7 @@ def draw_steering(analysis: Result, ax: Axes) -> None:
     style_axes(ax, "Change in points, with 95% interval")
     names = [
         f"{STEERING_MEASURES[str(name)]}: {row['base']:.0%} → {row['value']:.0%}"
+        + (f" (n = {row['n_questions']:.0f})" if np.isnan(row["change_low"]) else "")
         for name, row in rows.iterrows()
     ]
     ax.set_yticks(y, names)
