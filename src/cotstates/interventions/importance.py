@@ -52,14 +52,15 @@ def by_chance(n_right: int, n: int) -> tuple[float, float, float]:
     """
     gaps, chances, mid_p = _splits(n_right, n)
     is_usual = mid_p > _level(n)
-    return gaps[is_usual].max(), gaps @ chances, chances[~is_usual].sum()
+    return gaps[is_usual].max(), float(gaps @ chances), chances[~is_usual].sum()
 
 
 def _splits(n_right: int, n: int) -> tuple[Floats, Floats, Floats]:
     in_one_half = np.arange(max(0, n_right - n), min(n, n_right) + 1)
     gaps, which = np.unique(np.abs(2 * in_one_half - n_right), return_inverse=True)
     chances = np.bincount(which, stats.hypergeom.pmf(in_one_half, 2 * n, n_right, n))
-    return gaps / n, chances, (np.cumsum(chances[::-1])[::-1] - chances / 2).round(10)
+    mid_p = np.cumsum(chances[::-1])[::-1] - chances / 2
+    return gaps / n, chances.astype(float), mid_p.round(10)
 
 
 @cache
