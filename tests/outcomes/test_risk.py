@@ -23,6 +23,7 @@ def changed(tasks, change=lambda trace: trace, **inputs):
         ("nothing", "failure_gain"),
         ("length", "failure_gain"),
         ("extreme length", "failure_gain"),
+        ("doubt", "failure_gain"),
         ("difficulty", "within_question_auroc"),
     ],
 )
@@ -34,6 +35,11 @@ def test_difficulty_lifts_the_auroc_but_not_within_a_question():
     found = predict_failure(world(0, "difficulty"))[1].metrics
     assert found["failure_auroc_low"] > 0.7
     assert found["within_question_auroc_low"] < 0.5 < found["within_question_auroc_high"]
+
+
+def test_a_cue_in_the_text_is_credited_to_the_baseline():
+    table = predict_failure(world(0, "doubt"))[1].tables["failure"].query("scope == 'overall'")
+    assert table.query("gain_low > 0")["model"].tolist() == ["baseline"]
 
 
 def test_a_planted_signal_is_found_and_the_risk_is_calibrated():
@@ -127,8 +133,9 @@ def test_an_early_warning_sees_nothing_of_what_comes_later():
     place = np.concatenate([np.arange(n) for n in inputs.n_tokens])
     is_telling = (place >= 32) & np.repeat(wrong, inputs.n_tokens)
     later = (tasks.corpus.tokens_so_far >= 32) & wrong[tasks.corpus.trace_index]
+    texts = ["But " * int(flag) + t for flag, t in zip(later, tasks.corpus.texts, strict=True)]
     told = changed(
-        tasks,
+        replace(tasks, inputs=replace(inputs, corpus=replace(tasks.corpus, texts=texts))),
         token_scores=inputs.token_scores - is_telling[:, None] * np.array([3, 0, 0, 0]),
         states=np.where(later, 3, inputs.states),
     )

@@ -12,12 +12,13 @@ from cotstates.outcomes.tasks import Tasks
 from tests.evidence.synthetic import corpus_of, step_sizes
 
 WIDTH = 24
-CAUSES = ("nothing", "length", "extreme length", "difficulty", "planted")
+CAUSES = ("nothing", "length", "extreme length", "difficulty", "doubt", "planted")
 
 
 def world(seed, cause, n_questions=100, samples=4, strength=2.5, labelled=False):
     """The vectors always hold a clock and the question's difficulty, as real ones do.
 
+    With `doubt`, a trace that says "however" is more often wrong, and the vectors show that word.
     With `planted`, a wrong trace also has one step that stands out, which is its first error.
     """
     rng, n = np.random.default_rng(seed), n_questions * samples
@@ -28,10 +29,15 @@ def world(seed, cause, n_questions=100, samples=4, strength=2.5, labelled=False)
     corpus = corpus_of(lengths, n_tokens=n_tokens, question=[f"{q:05}" for q in question])
     size = np.log(totals := corpus.sum_by_trace(n_tokens))
     size = (size - size.mean()) / size.std()
+    doubts = np.random.default_rng([seed, 1]).random(n) < (0.4 if cause == "doubt" else 0)
+    is_doubt = doubts[corpus.trace_index] & (corpus.position == 1)
+    texts = ["However, " * int(flag) + t for flag, t in zip(is_doubt, corpus.texts, strict=True)]
+    corpus = replace(corpus, texts=texts)
     logits = {
         "length": 1.5 * size,
         "extreme length": 1.5 * (size**2 - 1),
         "difficulty": 2 * difficulty,
+        "doubt": 3 * doubts - 1.2,
     }
     wrong = rng.random(n) < expit(logits.get(cause, 0))
     first = np.where(wrong, rng.integers(1, lengths + 1), 0)
@@ -39,6 +45,7 @@ def world(seed, cause, n_questions=100, samples=4, strength=2.5, labelled=False)
     vectors = rng.normal(size=(corpus.n_steps, WIDTH))
     vectors[:, :4] = 0.1 * vectors[:, :4] + np.log(corpus.tokens_so_far)[:, None]
     vectors[:, 4:8] += difficulty[corpus.trace_index, None]
+    vectors[is_doubt, 12:16] += 2
     if cause == "planted":
         vectors[corpus.position == first[corpus.trace_index], 8:12] += strength / 2
     entropy = rng.gamma(2, 0.5, totals.sum())

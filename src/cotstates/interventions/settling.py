@@ -14,6 +14,7 @@ from cotstates.traces.grading.same import numbered
 
 PLACE_BINS = 10
 MANY = 0.1
+"""The share of cut-off or unreadable answers above which a run warns."""
 _ACCURACIES = ("no_reasoning_accuracy", "full_reasoning_accuracy", "reasoning_gain")
 _SHARES = ("settled_token_share", "control_settled_token_share")
 

@@ -13,7 +13,7 @@ from cotstates.outcomes.blend import held_out_risk
 from cotstates.outcomes.ranking import Draws, estimate
 from cotstates.outcomes.tasks import LEAST, Tasks
 
-COMPARED = {"length": None, "baseline": "length"} | dict.fromkeys(
+COMPARED = {"length": None, "logprobs": "length", "baseline": "logprobs"} | dict.fromkeys(
     ("states", "vectors", "all"), "baseline"
 )
 """Each model, and the one that its gain is over."""

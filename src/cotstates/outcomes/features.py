@@ -7,10 +7,11 @@ import numpy as np
 
 from cotstates.arrays import Floats, Ints
 from cotstates.embedding.signals import marks
+from cotstates.outcomes.cues import Cues, find_cues
 from cotstates.traces.corpus import Corpus
 
 Parts = dict[str, Floats]
-"""(n_units, width) features, by the name of the model that first has them."""
+"""(n_units, width) features, by the name of their part."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,6 +40,10 @@ class Inputs:
     def question_length(self) -> Floats:
         return np.log1p([len(trace.question) for trace in self.corpus.traces])
 
+    @cached_property
+    def cues(self) -> Cues:
+        return find_cues(self.corpus)
+
     def step_means(self, column: int) -> Floats:
         sizes = self.corpus.n_tokens
         return np.add.reduceat(self.token_scores[:, column], np.cumsum(sizes) - sizes) / sizes
@@ -50,9 +55,11 @@ def of_traces(inputs: Inputs) -> Parts:
     longest = np.maximum.reduceat(corpus.n_tokens, corpus.first_row)
     lengths = np.log([inputs.n_tokens, corpus.lengths, longest]).T
     worst_step = np.maximum.reduceat(by_step[:, :2], corpus.first_row)
+    strongest_cues = np.maximum.reduceat(inputs.cues.of_steps, corpus.first_row)
     return {
         "length": np.column_stack([lengths, inputs.question_length]),
-        "baseline": np.hstack([_likelihood(inputs.token_scores, inputs.n_tokens), worst_step]),
+        "logprobs": np.hstack([_likelihood(inputs.token_scores, inputs.n_tokens), worst_step]),
+        "cues": np.column_stack([strongest_cues, inputs.cues.left_out]),
         "states": np.log1p(corpus.sum_by_trace(np.eye(inputs.k)[inputs.states])),
     }
 
@@ -67,7 +74,8 @@ def of_steps(inputs: Inputs) -> Parts:
     return {
         "position": np.column_stack([np.log(corpus.position), place, place**2, *ends]),
         "length": np.hstack([size, within_trace(size, corpus)]),
-        "baseline": np.hstack([likelihood, within_trace(likelihood, corpus)]),
+        "logprobs": np.hstack([likelihood, within_trace(likelihood, corpus)]),
+        "cues": inputs.cues.of_steps,
         "states": np.eye(inputs.k)[inputs.states],
     }
 
@@ -79,9 +87,11 @@ def of_openings(inputs: Inputs, traces: Ints, n_tokens: int) -> Parts:
     scores = inputs.token_scores[(starts[:, None] + np.arange(n_tokens)).ravel()]
     has_ended = corpus.tokens_so_far < n_tokens
     visits = corpus.sum_by_trace(np.eye(inputs.k)[inputs.states] * has_ended[:, None])[traces]
+    cues = np.maximum.reduceat(inputs.cues.of_steps * has_ended[:, None], corpus.first_row)
     return {
         "length": np.column_stack([np.log1p(visits.sum(1)), inputs.question_length[traces]]),
-        "baseline": _likelihood(scores, np.full(len(traces), n_tokens)),
+        "logprobs": _likelihood(scores, np.full(len(traces), n_tokens)),
+        "cues": cues[traces],
         "states": np.log1p(visits),
     }
 

@@ -11,14 +11,23 @@ from cotstates.outcomes.features import Parts
 from cotstates.outcomes.hazard import Hazard, Truth
 from cotstates.outcomes.probes import ALL_FOLDS, Folds, Probe
 
-PRIORS = {"position": 1.0, "length": 0.5, "baseline": 0.25, "states": 0.1, "vectors": 1.0}
+PRIORS = {
+    "position": 1.0,
+    "length": 0.5,
+    "logprobs": 0.25,
+    "cues": 0.25,
+    "states": 0.1,
+    "vectors": 1.0,
+}
 """The spread of each standardised weight. A part with many columns gets less for each."""
+BASELINE = ("position", "length", "logprobs", "cues")
 MODELS = {
     "position": ("position",),
     "length": ("position", "length"),
-    "baseline": ("position", "length", "baseline"),
-    "states": ("position", "length", "baseline", "states"),
-    "vectors": ("position", "length", "baseline", "vectors"),
+    "logprobs": ("position", "length", "logprobs"),
+    "baseline": BASELINE,
+    "states": (*BASELINE, "states"),
+    "vectors": (*BASELINE, "vectors"),
     "all": tuple(PRIORS),
 }
 

@@ -13,7 +13,7 @@ from cotstates.interventions.futures import NO_STEP, check_chain
 from cotstates.interventions.importance import weigh_steps
 from cotstates.interventions.points import Points, chosen
 from cotstates.interventions.settings import Answer, Branch
-from cotstates.interventions.settling import settle
+from cotstates.interventions.settling import MANY, settle
 from cotstates.llm.settings import Generation
 from cotstates.pipeline.branching import next_states, sample_branches
 from cotstates.pipeline.forcing import force_answers
@@ -113,7 +113,7 @@ def _branch(
         | weigh_steps(points, is_right.reshape(shape), states, method.seed)
         | check_chain(points, following.reshape(shape), states, len(run.states), method.seed)
     )
-    if (share := table["truncated"].mean()) > 0.1:
+    if (share := table["truncated"].mean()) > MANY:
         evidence |= warning(
             f"{share:.0%} of the continuations were cut off, and count as not right. Raise "
             "generation.max_new_tokens, unless the model is repeating itself."

@@ -15,11 +15,13 @@ RISK_MODELS = {
     "writer": "Only its model and group: a control",
     "position": "Position",
     "length": "Length",
-    "baseline": "With log-probabilities: the baseline",
+    "logprobs": "With log-probabilities",
+    "baseline": "With cues in the text too: the baseline",
     "states": "Baseline and states",
     "vectors": "Baseline and vectors",
     "all": "Baseline, states and vectors: the risk",
 }
+RISK_GAINS_OVER = {"length": "length", "logprobs": "log-probabilities", "baseline": "the baseline"}
 SCOPES = {"overall": "All traces", "within": "Within a question"}
 STEERING_MEASURES = {
     "share": "Share of tokens",

@@ -40,20 +40,21 @@ def push_of(run: Result) -> str:
 
 
 def in_percent(found: Mapping[Any, Any], name: str) -> str:
-    return _ranged(found, name, "{:.0%}")
+    return _ranged(found, name, ".0%", sign="")
 
 
 def in_points(found: Mapping[Any, Any], name: str) -> str:
     scaled = {
         key: 100 * found[key] for key in (name, f"{name}_low", f"{name}_high") if key in found
     }
-    return _ranged(scaled, name, "{:+.1f}", " points")
+    return _ranged(scaled, name, ".1f", " points")
 
 
-def _ranged(found: Mapping[Any, Any], name: str, form: str, unit: str = "") -> str:
+def _ranged(found: Mapping[Any, Any], name: str, form: str, unit: str = "", sign: str = "+") -> str:
     value, low, high = (found.get(name + end) for end in ("", "_low", "_high"))
-    ends = "" if pd.isna(low) else f" ({form.format(low)} to {form.format(high)})"
-    return form.replace("+", "+z").format(value) + unit + ends
+    # A value that rounds to 0 has no sign, but a bound keeps it, to show which side it is on.
+    ends = "" if pd.isna(low) else f" ({low:{sign}{form}} to {high:{sign}{form}})"
+    return f"{value:{sign}z{form}}{unit}{ends}"
 
 
 def _answer(run: Result) -> Iterator[str]:
@@ -118,7 +119,7 @@ def _branch(run: Result) -> Iterator[str]:
 def _against(found: Mapping[str, float], name: str, rival: str) -> str:
     low, high = found[f"{name}_low"], found[f"{name}_high"]
     verb = "beats" if low > 0 else "loses to" if high < 0 else "is not shown to beat"
-    return f"{verb} {rival}, at {_ranged(found, name, '{:+.2f}', ' bits')}"
+    return f"{verb} {rival}, at {_ranged(found, name, '.2f', ' bits')}"
 
 
 def _steer(run: Result) -> Iterator[str]:

@@ -115,7 +115,7 @@ METRICS = {
         guide="The chance that a wrong trace has a higher risk than a right one: 0.5 is a coin "
         "toss. Much of it may be only that some questions are harder.",
     ),
-    "failure_baseline_auroc": Metric("the same by lengths and log-probabilities alone", chance=0.5),
+    "failure_baseline_auroc": Metric("the same by lengths, log-probabilities and cues", chance=0.5),
     "failure_gain": Metric("what states and vectors add to that baseline", "higher"),
     "within_question_auroc": Metric(
         "how well risk tells wrong from right among the samples of one question", "higher", BOTH,
@@ -134,7 +134,7 @@ METRICS = {
         guide="Of the traces that have a wrong step. Those tend to be long, so the baseline "
         "finds many.",
     ),
-    "first_error_baseline": Metric("the same by position, length and log-probabilities alone"),
+    "first_error_baseline": Metric("the same by position, length, log-probabilities and cues"),
     "first_error_gain": Metric("what states and vectors add to that", "higher"),
     "first_error_f1": Metric(
         "ProcessBench's F1, which also asks that faultless traces pass", "higher",

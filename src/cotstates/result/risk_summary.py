@@ -17,8 +17,8 @@ def _failure(run: Result) -> Iterator[str]:
     verb = "tells" if found["failure_auroc_low"] > 0.5 else "is not shown to tell"
     yield (
         f"Risk {verb} wrong answers from right, with an AUROC of {_ranged(found, 'failure_auroc')}"
-        f"; lengths and log-probabilities alone give {found['failure_baseline_auroc']:.2f}. "
-        + _gain(found, "failure_gain")
+        "; a baseline of lengths, log-probabilities and cues in the text gives "
+        f"{found['failure_baseline_auroc']:.2f}. " + _gain(found, "failure_gain")
     )
     if "within_question_auroc" not in found:
         yield "Too few questions have both kinds of answer to tell how much of that is difficulty."

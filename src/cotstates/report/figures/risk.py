@@ -13,6 +13,13 @@ from cotstates.result.record import Result
 
 BLUE, ORANGE, GREEN, PINK, SKY = map(state_colour, range(5))
 DOTS: dict[str, Any] = {"markersize": 4, "markeredgewidth": 0, "linewidth": 1.2}
+GAINS = {
+    "logprobs": "Log-probabilities, over length",
+    "baseline": "Cues in the text, over both",
+    "states": "States, over all three",
+    "vectors": "Vectors, over all three",
+    "all": "States and vectors, over all three",
+}
 EARLY = {
     "auroc": ("With states and vectors", BLUE, "o"),
     "baseline_auroc": ("Baseline", ORANGE, "s"),
@@ -38,8 +45,7 @@ def draw_failure(analysis: Result, ax: Axes) -> None:
         handles += ax.plot(rows["gain"], y, marker, color=colour, label=SCOPES[str(scope)], **DOTS)
     ax.axvline(0, color=RULE, linewidth=0.8, zorder=0)
     style_axes(ax, "Gain in AUROC, with 95% interval")
-    names = ["Log-probabilities, over length", "States, over both", "Vectors, over both"]
-    ax.set_yticks(range(len(rows)), [*names, "States and vectors, over both"])
+    ax.set_yticks(range(len(rows)), [GAINS[model] for model in rows["model"]])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     side_legend(ax, handles)
     title(ax, "What each adds in telling wrong from right")
