@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cotstates.outcomes.tasks import LEAST
 from tests.evidence import trials
 from tests.interventions import known
 from tests.outcomes import worlds
@@ -101,6 +102,13 @@ def risk(seed: int, n_questions: int) -> Outcomes:
             yield f"{cause}/{name}", is_claimed
 
 
+def risk_further(seed: int, n_questions: int) -> Outcomes:
+    """Each entry is where nothing makes a trace wrong, then where a planted step does."""
+    for cause in ("nothing", "planted") if n_questions > 2 * LEAST else ():
+        for name, is_claimed in worlds.further_claims(seed, cause, n_questions).items():
+            yield f"{name}/{cause}", is_claimed
+
+
 def interventions(seed: int, n_questions: int) -> Outcomes:
     found = known.weighed(seed, n_questions, "none").metrics
     yield "No step matters: steps that clear the floor", found["important_step_share"]
@@ -122,7 +130,7 @@ def interventions(seed: int, n_questions: int) -> Outcomes:
 
 
 _CHAINS = (intervals, contrasts, gains, auroc, clocks, motifs, profiles, fields)
-PARTS = {part.__name__: part for part in (*_CHAINS, risk, interventions)}
+PARTS = {part.__name__: part for part in (*_CHAINS, risk, risk_further, interventions)}
 
 
 def measure(part: str, repeats: int) -> None:

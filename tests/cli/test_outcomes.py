@@ -79,6 +79,21 @@ def test_too_few_traces_get_log_probabilities_and_no_risk(tiny_settings, caplog)
     assert "too few right or wrong traces" in caplog.text
 
 
+def test_settings_that_flatter_risk_get_a_warning(run, tiny_settings):
+    def told(row):
+        return row | {"step_labels": [str(step.startswith("half")) for step in row["steps"]]}
+
+    labelled = cs.analyse(map(told, rows()), **tiny_settings | METHOD | {"clustering": cs.Labels()})
+    unsplit = [
+        {"question": row["question"], "response": " ".join(row["steps"]), "answer": "7"}
+        for row in [*rows(), rows()[0] | {"steps": [" "]}]
+    ]
+    split = cs.analyse(unsplit, **tiny_settings | METHOD)
+    for words, warned in (("step labels", labelled), ("later text", split), ("steps (1)", split)):
+        assert words in " ".join(warned.warnings)
+        assert words not in " ".join(run.warnings)
+
+
 def test_a_bad_first_error_is_refused_before_the_model_runs(tiny_settings, passes, tmp_path):
     bad = [rows(1)[0] | {"first_error": -1}]
     with pytest.raises(cs.CotstatesError, match="Count from 1"):

@@ -9,7 +9,7 @@ from cotstates.outcomes.early import early_warning
 from cotstates.outcomes.failure import predict_failure
 from cotstates.outcomes.first_error import _f1, locate_errors
 from cotstates.outcomes.fitted import apply_risk, fit_risk
-from tests.outcomes.worlds import claims, world
+from tests.outcomes.worlds import claims, further_claims, world
 
 
 def changed(tasks, change=lambda trace: trace, **inputs):
@@ -29,6 +29,11 @@ def changed(tasks, change=lambda trace: trace, **inputs):
 )
 def test_nothing_is_found_where_there_is_nothing(cause, claim):
     assert sum(claims(seed, cause, 60, 4)[claim] for seed in range(12)) <= 1
+
+
+def test_the_other_claims_are_made_only_of_a_planted_signal():
+    assert all(further_claims(0, "planted", 100).values())
+    assert sum(sum(further_claims(seed, "nothing", 40).values()) for seed in range(4)) <= 1
 
 
 def test_difficulty_lifts_the_auroc_but_not_within_a_question():

@@ -59,3 +59,22 @@ def test_a_cut_off_sample_counts_also_where_the_file_has_only_grades():
 
     table = select_samples(changed(world(0, "nothing", 20), cut), None).tables["selection"]
     assert table.set_index(["n", "rule"])["accuracy"][4, "random"] == 0.75
+
+
+def test_a_question_that_cannot_be_graded_is_left_out_though_its_samples_were_cut_off():
+    def ungraded(trace):
+        is_known = trace.question < "00020"
+        return replace(trace, truncated=not is_known, correct=is_known or None)
+
+    table = select_samples(changed(world(0, "nothing", 40), ungraded), None).tables["selection"]
+    assert (set(table["n_questions"]), set(table["accuracy"])) == ({20}, {1})
+
+
+def test_fifteen_questions_give_a_table_however_uneven_and_fewer_a_warning():
+    def uneven(trace):
+        is_dropped = trace.question < "00003" and int(trace.trace_id[1:]) % 8 > 1
+        return replace(trace, correct=None) if is_dropped else trace
+
+    table = select_samples(changed(world(0, "nothing", 15, 8), uneven), None).tables["selection"]
+    assert (table["n"].max(), set(table["n_questions"])) == (2, {15})
+    assert "graded traces, not 14" in select_samples(world(0, "nothing", 14), None).warnings[0]

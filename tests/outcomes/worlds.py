@@ -6,8 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from cotstates.embedding.signals import marks
+from cotstates.outcomes.early import early_warning
 from cotstates.outcomes.failure import predict_failure
 from cotstates.outcomes.features import Inputs
+from cotstates.outcomes.first_error import locate_errors
+from cotstates.outcomes.selection import select_samples
 from cotstates.outcomes.tasks import Tasks
 from tests.evidence.synthetic import corpus_of, step_sizes
 
@@ -79,3 +82,36 @@ def claims(seed, cause, n_questions, samples):
     found = predict_failure(world(seed, cause, n_questions, samples))[1].metrics
     chances = {"failure_gain": 0, "within_question_auroc": 0.5, "within_question_gain": 0}
     return {n: found[f"{n}_low"] > chance for n, chance in chances.items() if n in found}
+
+
+def further_claims(seed, cause, n_questions):
+    """The same for its other sentences. `planted` also shows in a state and in the opening."""
+    tasks = world(seed, cause, n_questions, labelled=True)
+    corpus, inputs = tasks.corpus, tasks.inputs
+    rng = np.random.default_rng([seed, 2])
+    states, openings = rng.integers(4, size=corpus.n_steps), inputs.openings.copy()
+    openings[:, 4:8] = rng.normal(size=(len(openings), 4))
+    if cause == "planted":
+        is_error = corpus.position == tasks.first_errors[corpus.trace_index]
+        states[is_error & (rng.random(len(states)) < 0.5)] = 0
+        openings[inputs.first_opening[tasks.wrong & (inputs.n_tokens >= 32)] + 1, 4:8] += 1
+    answers = np.where(tasks.right, 0, rng.integers(1, 3, len(tasks.right)))
+    traces = [
+        replace(trace, answer="0", extracted_answer=str(answer))
+        for trace, answer in zip(corpus.traces, answers, strict=True)
+    ]
+    corpus = replace(corpus, traces=traces)
+    tasks = Tasks(
+        inputs=replace(inputs, corpus=corpus, states=states, openings=openings), seed=seed
+    )
+    located, early = locate_errors(tasks)[1], early_warning(tasks).tables.get("early_warning")
+    rules = select_samples(tasks, predict_failure(tasks)[0]).tables["selection"]
+    rules = rules.query("n == 4").set_index("rule")
+    by_state = located.tables["error_states"]
+    return {
+        "early warning": early.query("scope == 'overall'")["p_holm"].min() <= 0.05,
+        "first error": located.metrics["first_error_gain_low"] > 0,
+        "state": by_state["p_holm"][by_state["share"].idxmax()] <= 0.05,
+        "lowest risk": rules["over_random_low"]["lowest_risk"] > 0,
+        "weighted vote": rules["over_majority_low"]["weighted_vote"] > 0,
+    }

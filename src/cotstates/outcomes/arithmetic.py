@@ -1,31 +1,38 @@
 """Check the sums that a step writes out. What is not plainly arithmetic is left alone."""
 
 import ast
+import math
 import operator
 import re
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from cotstates.traces.grading.numbers import plain
+from cotstates.traces.grading.units import conversion
 
 LONGEST_SIDE = 200
 """Characters. It bounds the depth of an expression."""
+_BULLET_OR_MATHS = re.compile(r"(?m)^ *(?:[-+*] +)?|\\[()]")
 _REWRITES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
+        (r"(?<=\d)\*\*(?=\d)", "^"),
         (r"(?<=\d),(?=\d{3}(?!\d))|\*\*|[$€£¥₹&]", ""),
         (r"(?<![\d.])(\d+) (\d+/\d+)", r"(\1+\2)"),
         (r"(?<![\d.^/])(\d+/\d+)(?![\d.^/])", r"(\1)"),
         (r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r"((\1)/(\2))"),
         (r"\\times|\\cdot|[\u00d7·]|(?<=[\w)%]) x (?=[\d(])", "*"),
         (r"\\div|÷", "/"),
-        (r"(?<![\d.])(\d+(?:\.\d+)?) ?%", r"(\1/100)"),
+        (r"(?<![\d.])(?<![-+] )(\d+(?:\.\d+)?) ?%", r"(\1/100)"),  # 80 - 25% has two meanings
     )
 )
-_BULLET = re.compile(r"(?m)^ *(?:[-+*] +)?")
-_CLAUSE_END = re.compile(r"\n|[.:,;] |\\\\")
-_LEAD_IN = re.compile(r"[^\d(=+*/\\^-]*[A-Za-z]{2}(?<! of) (?=[\d(])")
-_UNIT = re.compile(r"(?<=[\d)]) [A-Za-z]{2,}(?:[ /][A-Za-z]{2,})*")
+_CLAUSE_END = re.compile(r"\n|(?<! )[.:,;] |\\\\")
+_LEAD_IN = re.compile(r"[^\d(=+*/\\^-]*[A-Za-z]{2} +(?=[\d(])")
+_TAKES_A_NUMBER = re.compile(r"(?i)\b(?:of|steps?|days?|weeks?|sqrt|ln|log|sin|cos|tan) +$")
+_UNIT = re.compile(r"(?<=[\d)]) +([A-Za-z]{2,})(?:[ /][A-Za-z]{2,})*")
+_SCALES = {"cents", "percent", "dozen", "hundred", "thousand", "million", "billion", "squared"}
 _NUMBER = re.compile(r"-?\d+(?:\.(\d+))?")
+_PERCENT = re.compile(rf"\({_NUMBER.pattern}/100\)")
+_FRACTION = re.compile(r"\(\d+(?:\.\d+)?/\d+\)")
 _OPERATIONS = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -35,35 +42,46 @@ _OPERATIONS = {
 
 
 def has_false_sum(text: str) -> bool:
-    text = plain(_BULLET.sub("", text))
+    text = plain(_BULLET_OR_MATHS.sub("", text))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     for clause in _CLAUSE_END.split(text):
-        if lead_in := _LEAD_IN.match(clause):
+        if (lead_in := _LEAD_IN.match(clause)) and not _TAKES_A_NUMBER.search(lead_in[0]):
             clause = clause[lead_in.end() :]
-        sides = map(_without_units, clause.split("="))
-        if any(_differ(left, right) for left, right in pairwise(sides)):
+        if any(_is_false(left, right) for left, right in pairwise(clause.split("="))):
             return True
     return False
 
 
-def _without_units(side: str) -> str:
-    """Those of a sum such as 1 hour + 30 minutes stay, so that it gets no value."""
-    units = {unit.rstrip("s") for unit in _UNIT.findall(side)}
-    is_mixed = len(units) > 1 and ("+" in side or "-" in side)
-    return side if is_mixed else _UNIT.sub("", side).strip(" .,")
+def _is_false(left: str, right: str) -> bool:
+    """Not where units may account for a difference, as in 1 hour + 30 minutes = 1.5 hours."""
+    before, after = (set(_UNIT.findall(side[:LONGEST_SIDE])) for side in (left, right))
+    left, right = (_UNIT.sub("", side).strip(" .,") for side in (left, right))
+    may_convert = (
+        (before | after) & _SCALES
+        or any(conversion(*pair) not in (None, 1) for pair in combinations(before | after, 2))
+        or (after and _FRACTION.fullmatch(left))
+        or _NUMBER.fullmatch(left.strip("()"))
+    )
+    return not may_convert and _differ(left, right)
 
 
 def _differ(left: str, right: str) -> bool:
     """Rounding is no fault, and nor is going on from a result, as in 1 + 2 = 3 * 4 = 12."""
-    found, stated, first = _value(left), _value(right), _NUMBER.search(right)
-    # A lone number on the left is a change of units, as in 2 hours = 120 minutes.
-    if found is None or stated is None or not first or _NUMBER.fullmatch(left):
+    found, stated = _value(left), _value(right)
+    if found is None or stated is None:
         return False
-    # The first number as it is written also serves for 3/8 * 100 = 37.5%.
-    last_digit = 0.999 * 10.0 ** -len(first[1] or "")
-    slack = last_digit / 100 if right.endswith("/100)") else last_digit
-    return abs(found - stated) >= slack and abs(found - float(first[0])) >= last_digit
+    if not _NUMBER.fullmatch(right) and math.isclose(found, stated, rel_tol=0.005, abs_tol=1e-9):
+        return False  # an expression, whose parts may each be rounded
+    if _PERCENT.fullmatch(right):
+        return not any(_rounds_to(found * factor, right[1:]) for factor in (1, 100))
+    return not _rounds_to(found, right)
+
+
+def _rounds_to(value: float, text: str) -> bool:
+    """Up or down, to the number with which the text begins."""
+    number = _NUMBER.match(text)
+    return bool(number and abs(value - float(number[0])) < 0.999 * 10.0 ** -len(number[1] or ""))
 
 
 def _value(side: str) -> float | None:

@@ -11,10 +11,10 @@ from cotstates.traces.corpus import Corpus
 from cotstates.traces.grading.number_words import words_as_digits
 from cotstates.traces.grading.numbers import plain
 
-_DOUBT = re.compile(r"(?i)\b(?:however|but|not|cannot|can't|assum\w+|mistakes?|incorrect)\b")
+_DOUBT = re.compile(r"(?i)\b(?:however|but|not|cannot|assum\w+|mistakes?|incorrect)\b|n't\b")
 _REASON = re.compile(r"(?i)\b(?:since|because|this means)\b")
 _ROUNDING = re.compile(r"(?i)\d\.\d{3}|≈|\bapprox|\bround(?:ed|ing|s)?\b")
-_NEGATIVE = re.compile(r"(?i)= ?-\$?\d|\bnegative\b")
+_NEGATIVE = re.compile(r"(?i)= ?\$?-\$?\d|\bnegative\b")
 _NUMBER = re.compile(r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _RESULT = re.compile(rf"[=≈] ?-?\$?({_NUMBER.pattern})")
 

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from cotstates.embedding.signals import marks
-from cotstates.evidence.pieces import Evidence
+from cotstates.embedding.signals import FIRST_MARK, marks
+from cotstates.evidence.pieces import Evidence, warning
 from cotstates.outcomes import ranking
-from cotstates.outcomes.ranking import estimate
+from cotstates.outcomes.ranking import estimate, p_of_gain
 from cotstates.outcomes.tasks import LEAST, Tasks
+from cotstates.stats.permutation import holm
 
 
 def early_warning(tasks: Tasks) -> Evidence:
@@ -37,12 +38,22 @@ def early_warning(tasks: Tasks) -> Evidence:
         for scope, (draws, n) in scopes.items():
             n_traces = sum(map(len, mixed)) if scope == "within" else len(traces)
             row = {"scope": scope, "n_tokens": n_tokens, "n_traces": n_traces, "n_questions": n}
+            gains = {
+                "gain": draws["all"] - draws["baseline"],
+                "gain_over_question": draws["all"] - draws["question"],
+            }
             rows.append(
                 row
                 | estimate("auroc", draws["all"], n)
                 | estimate("baseline_auroc", draws["baseline"], n)
                 | estimate("question_auroc", draws["question"], n)
-                | estimate("gain", draws["all"] - draws["baseline"], n, is_gain=True)
-                | estimate("gain_over_question", draws["all"] - draws["question"], n, is_gain=True)
+                | estimate("gain", gains["gain"], n, is_gain=True)
+                | estimate("gain_over_question", gains["gain_over_question"], n, is_gain=True)
+                | {"p_holm": max(p_of_gain(gain, n) for gain in gains.values())}
             )
-    return Evidence(tables={"early_warning": pd.DataFrame(rows)} if rows else {})
+    if not rows:
+        too_short = f"Too few graded traces are over {FIRST_MARK} tokens long for an early warning."
+        return Evidence() if tasks.why_not() else warning(too_short)
+    table = pd.DataFrame(rows)
+    table["p_holm"] = table.groupby("scope")["p_holm"].transform(lambda p: holm(p.to_numpy()))
+    return Evidence(tables={"early_warning": table})

@@ -7,9 +7,10 @@ from cotstates.arrays import Bools, Floats, Ints
 from cotstates.embedding.signals import LOGPROB
 from cotstates.evidence.pieces import Evidence, left_out, measured, warning
 from cotstates.outcomes.failure import headline
-from cotstates.outcomes.ranking import estimate, resampled_means
+from cotstates.outcomes.ranking import estimate, p_of_gain, resampled_means
 from cotstates.outcomes.stacking import MODELS
 from cotstates.outcomes.tasks import LEAST, Tasks
+from cotstates.stats.permutation import holm
 from cotstates.stats.resampling import MIN_QUESTIONS
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.first_error import NO_ERROR
@@ -105,8 +106,10 @@ def _by_state(baseline: Floats, tasks: Tasks) -> pd.DataFrame:
         row |= {name: each[0] for name, each in draws.items()}
         excess = draws["share"] - draws["expected_share"]
         excess[1:] = excess[1:] if row["n_errors"] >= MIN_QUESTIONS else np.nan
-        rows.append(row | estimate("excess", excess, n, is_gain=True, is_learnt=False))
-    return pd.DataFrame(rows)
+        row |= estimate("excess", excess, n, is_gain=True, is_learnt=False)
+        rows.append(row | {"p_holm": p_of_gain(excess, n, is_learnt=False)})
+    table = pd.DataFrame(rows)
+    return table.assign(p_holm=holm(table["p_holm"].to_numpy()))
 
 
 def _doubts(tasks: Tasks) -> Evidence:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy import stats
 
 from cotstates.arrays import Bools, Floats, Ints
 from cotstates.evidence.correctness import WIDENING, auroc
@@ -38,7 +38,7 @@ def within(risks: Mapping[str, Floats], wrong: Bools, mixed: list[Ints], seed: i
 
     def own(risk: Floats, is_wrong: Bools) -> float:
         n = is_wrong.sum()
-        return float((rankdata(risk)[is_wrong].mean() - (n + 1) / 2) / (len(risk) - n))
+        return float((stats.rankdata(risk)[is_wrong].mean() - (n + 1) / 2) / (len(risk) - n))
 
     each = {
         n: np.array([own(risk[rows], wrong[rows]) for rows in mixed]) for n, risk in risks.items()
@@ -62,3 +62,12 @@ def estimate(
     ends = draws[0] + (WIDENING if is_learnt else 1) * (ends - draws[0])
     low, high = ends.clip(-1 if is_gain else 0, 1)
     return {name: float(draws[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
+
+
+def p_of_gain(draws: Floats, n_questions: int, *, is_learnt: bool = True) -> float:
+    """Twice the chance of so high a gain where there is none, from the spread of its resamples."""
+    if np.isnan(draws[1:]).all():
+        return np.nan
+    spread = np.nanstd(draws[1:]) * (WIDENING if is_learnt else 1)
+    t = draws[0] / max(spread, 1e-12) * np.sqrt(1 - 1 / n_questions)
+    return float(min(1, 2 * stats.t.sf(t, n_questions - 1)))

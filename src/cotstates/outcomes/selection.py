@@ -8,9 +8,10 @@ import pandas as pd
 
 from cotstates.arrays import Floats, Ints
 from cotstates.embedding.signals import LOGPROB
-from cotstates.evidence.pieces import Evidence
+from cotstates.evidence.pieces import Evidence, warning
 from cotstates.outcomes.ranking import by_question, estimate, resampled_means
 from cotstates.outcomes.tasks import LEAST, Tasks
+from cotstates.traces.corpus import Corpus
 from cotstates.traces.grading.grade import outcome
 from cotstates.traces.grading.same import numbered
 
@@ -20,17 +21,20 @@ BY_RISK = ("lowest_risk", "weighted_vote")
 
 
 def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
-    """The `selection` table. As in `accuracy`, a cut-off or unreadable answer is not right."""
+    """The `selection` table. A cut-off or unreadable answer is not right."""
     corpus, inputs = tasks.corpus, tasks.inputs
-    checked = np.flatnonzero([t.truncated or outcome(t) != "ungraded" for t in corpus.traces])
-    groups = [
-        checked[rows] for rows in by_question(corpus.question_index[checked]) if len(rows) > 1
-    ]
-    # Every n is scored on the same questions.
-    most = int(np.quantile([len(rows) for rows in groups] or [0], 0.25, method="lower"))
-    groups = [rows for rows in groups if len(rows) >= most]
-    if len(groups) < LEAST or not (tasks.right | tasks.wrong).any():
+    groups = _samples(corpus)
+    if not groups or not (tasks.right | tasks.wrong).any():
         return Evidence()
+    if len(groups) < LEAST:
+        return warning(
+            f"Choosing among samples needs at least {LEAST} questions with two or more graded "
+            f"traces, not {len(groups)}."
+        )
+    # Every n is scored on the same questions.
+    counts = sorted(map(len, groups))
+    most = min(int(np.quantile(counts, 0.25, method="lower")), counts[-LEAST])
+    groups = [rows for rows in groups if len(rows) >= most]
     likelihood = corpus.sum_by_trace(inputs.step_means(LOGPROB) * corpus.n_tokens) / inputs.n_tokens
     merits = {"shortest": -inputs.n_tokens * 1.0, "likeliest": likelihood}
     votes: dict[str, Floats] = {"majority": np.ones(len(likelihood))}
@@ -71,6 +75,14 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
             rows.append(row)
     table = pd.DataFrame(rows)
     return Evidence(tables={"selection": table[[*table.columns[:6], *sorted(table.columns[6:])]]})
+
+
+def _samples(corpus: Corpus) -> list[Ints]:
+    """The rows of each question with several. A file of grades often has none for a cut-off one."""
+    is_checked = np.array([outcome(trace) != "ungraded" for trace in corpus.traces])
+    is_sample = is_checked | corpus.cut_off
+    questions = (rows for rows in by_question(corpus.question_index) if is_checked[rows].any())
+    return [kept for rows in questions if len(kept := rows[is_sample[rows]]) > 1]
 
 
 def _subsets(rows: Ints, n: int, rng: np.random.Generator) -> Ints:

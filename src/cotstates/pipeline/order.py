@@ -112,7 +112,7 @@ def analyse_traces(
             corpus, vectors, found.states, len(names), method.model, view, workspace
         )
         with workspace.timed("outcomes"):
-            result = with_risk(result, inputs, method.seed)
+            result = with_risk(result, inputs, method)
     if resuming:
         with workspace.timed("intervention"):
             result = with_intervention(result, corpus, method, generation, workspace, grader)

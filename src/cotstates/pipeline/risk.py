@@ -1,6 +1,7 @@
 """Add risk to a run, or to new traces."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -9,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from cotstates.arrays import Arrays, Floats, Ints
 from cotstates.embedding.base import Embedding
 from cotstates.embedding.signals import ENTROPY, LOGPROB, Openings, TokenScores
-from cotstates.evidence.pieces import warning
+from cotstates.evidence.pieces import Evidence, warning
 from cotstates.llm.settings import Model
 from cotstates.outcomes.early import early_warning
 from cotstates.outcomes.failure import predict_failure
@@ -21,6 +22,7 @@ from cotstates.outcomes.tasks import Tasks
 from cotstates.pipeline.reading_plan import View
 from cotstates.pipeline.readings import measure_steps
 from cotstates.pipeline.workspace import Workspace
+from cotstates.result.method import Method
 from cotstates.result.record import Result
 from cotstates.support.mappings import prefixed
 from cotstates.traces.corpus import Corpus
@@ -66,13 +68,13 @@ def read_inputs(
     )
 
 
-def with_risk(run: Result, inputs: Inputs, seed: int) -> Result:
-    tasks = Tasks(inputs=inputs, seed=seed)
+def with_risk(run: Result, inputs: Inputs, method: Method) -> Result:
+    tasks = Tasks(inputs=inputs, seed=method.seed)
     with threadpool_limits(1):  # threads would add up in an order that varies
         by_trace, evidence = predict_failure(tasks)
         by_step, located = locate_errors(tasks)
         evidence |= located | select_samples(tasks, by_trace)
-        if run.settings["segmentation"]["part"] == "answer":
+        if method.segmentation.part == "answer":
             evidence |= warning("There is no early warning of risk, since the thinking came first.")
         else:
             evidence |= early_warning(tasks)
@@ -92,9 +94,26 @@ def with_risk(run: Result, inputs: Inputs, seed: int) -> Result:
         tables={**run.tables, **evidence.tables, "traces": traces},
         metrics={**run.metrics, **evidence.metrics},
         omitted={**run.omitted, **evidence.omitted},
-        warnings=[*run.warnings, *evidence.warnings],
+        warnings=[*run.warnings, *evidence.warnings, *_cautions(run, evidence, method)],
         fitted=run.fitted | prefixed("risk", fitted),
     )
+
+
+def _cautions(run: Result, found: Evidence, method: Method) -> Iterator[str]:
+    """Ways in which the settings can flatter what was found."""
+    if method.clustering.learns_from == "labels" and found.tables:
+        yield (
+            "The states come from your step labels. If those tell whether a step is right, so "
+            "does the risk, and its gain over the baseline means nothing."
+        )
+    is_split_here = any(trace.steps is None for trace in run.traces)
+    if "early_warning" in found.tables and method.segmentation.rule == "auto" and is_split_here:
+        yield (
+            "segmentation=auto chooses its rule from the whole trace, so the steps that an early "
+            "warning sees can depend on later text. Use segmentation=acts."
+        )
+    if "selection" in found.tables and (n := len(run.traces) - run.steps["trace_id"].nunique()):
+        yield f"Choosing among samples is flattered by leaving out traces with no steps ({n})."
 
 
 def with_learnt_risk(steps: pd.DataFrame, inputs: Inputs, fitted: Arrays) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def _early(run: Result) -> Iterator[str]:
     if (table := run.tables.get("early_warning")) is None:
         return
     table = table[table["scope"] == "overall"]
-    clear = table[(table["gain_low"] > 0) & (table["gain_over_question_low"] > 0)]
+    clear = table[table["p_holm"] <= 0.05]
     if clear.empty:
         yield "No early warning is shown to beat both the baseline and the question alone."
         return
@@ -80,7 +80,7 @@ def _first_error(run: Result) -> Iterator[str]:
     )
     (row,) = run.tables["error_states"].nlargest(1, "share").to_dict("records")
     if name := run.states["name"].iloc[row["state"]]:
-        is_beyond = row["excess_low"] > 0
+        is_beyond = row["p_holm"] <= 0.05
         yield (
             f"{row['share']:.0%} of first errors fall in {name}, which has {row['step_share']:.0%} "
             f"of those traces' steps. That is {'' if is_beyond else 'not shown to be '}more than "
@@ -102,9 +102,12 @@ def _selection(run: Result) -> Iterator[str]:
         f"{text} {rules[rule]['accuracy']:.0%}" for rule, text in names.items() if rule in rules
     ]
     verdict = ""
+    if "lowest_risk" in rules:
+        is_better = rules["lowest_risk"]["over_random_low"] > 0
+        verdict = f" The lowest risk {'beats' if is_better else 'is not shown to beat'} chance."
     if "weighted_vote" in rules:
         is_better = rules["weighted_vote"]["over_majority_low"] > 0
-        verdict = f" Weighting {'improves' if is_better else 'is not shown to improve'} the vote."
+        verdict += f" Weighting {'improves' if is_better else 'is not shown to improve'} the vote."
     yield (
         f"Choosing among {table['n'].max()} samples of each of {table['n_questions'].max()} "
         f"questions is right this often: {', '.join(parts)}.{verdict}"
