@@ -8,7 +8,7 @@ RULE = "#cbd2d9"
 # state's number always goes with its colour.
 _STATE_COLOURS = (
     "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442",
-    "#332288", "#882255", "#99DDFF", "#999933", "#AA4499", "#117733", "#DDCC77",
+    "#332288", "#882255", "#999933", "#99DDFF", "#AA4499", "#117733", "#DDCC77",
     "#661100", "#6699CC", "#EE8866", "#44BB99", "#FFAABB", "#BBCC33",
 )  # fmt: skip
 
