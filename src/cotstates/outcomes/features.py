@@ -75,7 +75,7 @@ def of_steps(inputs: Inputs) -> Parts:
         "position": np.column_stack([np.log(corpus.position), place, place**2, *ends]),
         "length": np.hstack([size, within_trace(size, corpus)]),
         "logprobs": np.hstack([likelihood, within_trace(likelihood, corpus)]),
-        "cues": inputs.cues.of_steps,
+        "cues": np.hstack([inputs.cues.of_steps, within_trace(inputs.cues.of_steps, corpus)]),
         "states": np.eye(inputs.k)[inputs.states],
     }
 

@@ -5,10 +5,11 @@ import numpy as np
 from cotstates.arrays import Arrays, Floats, Ragged
 from cotstates.outcomes import features
 from cotstates.outcomes.blend import blended, fit_blend
+from cotstates.outcomes.choice import Choice
 from cotstates.outcomes.features import Inputs
 from cotstates.outcomes.hazard import Hazard
 from cotstates.outcomes.probes import ALL_FOLDS
-from cotstates.outcomes.stacking import joined
+from cotstates.outcomes.stacking import Learnt, joined
 from cotstates.outcomes.tasks import Tasks, bent, pool_steps, pool_traces
 from cotstates.states.taxonomy.likeness import main_directions, strangeness
 from cotstates.stats.resampling import PAIRWISE_SAMPLE, sample_rows
@@ -25,15 +26,19 @@ def fit_risk(tasks: Tasks) -> Arrays:
     seen = np.flatnonzero(tasks.folds[corpus.trace_index] > 1)
     space = main_directions(vectors[seen[sample_rows(len(seen), PAIRWISE_SAMPLE, 0)]])
     unseen = _looks(tasks.inputs, space)[tasks.folds <= 1]
+    of_steps = tasks.of_steps.fit("all", ALL_FOLDS)
     fitted = {
         "centre": tasks.basis.centre,
         "directions": tasks.basis.matrix @ tasks.of_steps.directions(ALL_FOLDS),
-        "steps": tasks.of_steps.fit("all", ALL_FOLDS)[0].weights,
+        "steps": of_steps.hazard.weights,
         "space": space,
         "usual": np.quantile(unseen, USUAL, axis=0),
     }
+    if of_steps.choice:
+        fitted["choice"] = of_steps.choice.weights
     if not tasks.why_not():
-        fitted |= {"knots": tasks.knots, "traces": tasks.of_traces.fit("all", ALL_FOLDS)[0].weights}
+        of_traces = tasks.of_traces.fit("all", ALL_FOLDS)
+        fitted |= {"knots": tasks.knots, "traces": of_traces.hazard.weights}
         if tasks.learns_from_steps:
             fitted["blend"] = fit_blend(tasks, "all", ALL_FOLDS)[0].weights
     return fitted
@@ -44,7 +49,8 @@ def apply_risk(fitted: Arrays, inputs: Inputs) -> tuple[Floats | None, Floats, l
     corpus, by_trace = inputs.corpus, None
     scores = (inputs.vectors - fitted["centre"]) @ fitted["directions"]
     x = joined(features.of_steps(inputs) | {"vectors": pool_steps(scores, corpus)})
-    by_step = Hazard(fitted["steps"]).first_error(x, corpus)
+    choice = Choice(fitted["choice"]) if "choice" in fitted else None
+    by_step = Learnt(Hazard(fitted["steps"]), choice).risk(x, corpus)
     if "traces" in fitted:
         parts = bent(features.of_traces(inputs), fitted["knots"])
         x = joined(parts | {"vectors": pool_traces(scores, corpus)})

@@ -3,6 +3,7 @@
 With one step a trace it is a plain logistic regression.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,8 +33,7 @@ class Hazard:
         """`priors` are the spreads of the standardised weights; `rising` ones stay above 0."""
         used = truth.is_right | truth.is_suspect
         x, is_suspect = x[used], truth.is_suspect[used]
-        centre, spread = x.mean(0), x.std(0)
-        scale = priors / np.where(spread > 1e-9 * (np.abs(centre) + 1e-9), spread, np.inf)
+        centre, scale = x.mean(0), scale_for(x, priors)
         design = np.column_stack([(x - centre) * scale, np.ones(len(x))])
         _, trace = np.unique(steps.trace_index[used][is_suspect], return_inverse=True)
 
@@ -46,8 +46,7 @@ class Hazard:
             shrunk = np.append(weights[:-1], 0)
             return value + shrunk @ shrunk / 2, design.T @ slopes + shrunk
 
-        bounds = [(0, None) if only_up else (None, None) for only_up in [*rising, False]]
-        found = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B").x
+        found = best_weights(loss, np.append(rising, False))
         return cls(np.append(found[:-1] * scale, found[-1] - (found[:-1] * scale) @ centre))
 
     def first_error(self, x: Floats, steps: Ragged) -> Floats:
@@ -59,3 +58,16 @@ class Hazard:
             steps.position == 1, 0, before - before[steps.first_row][steps.trace_index]
         )
         return np.asarray(expit(logits) * np.exp(-before))
+
+
+def scale_for(x: Floats, priors: Floats) -> Floats:
+    """What gives each column the spread of its prior. A constant one gets 0."""
+    spread = x.std(0)
+    return priors / np.where(spread > 1e-9 * (np.abs(x.mean(0)) + 1e-9), spread, np.inf)
+
+
+def best_weights(loss: Callable[[Floats], tuple[float, Floats]], rising: Bools) -> Floats:
+    """`loss` also gives its gradient."""
+    bounds = [(0, None) if only_up else (None, None) for only_up in rising]
+    found = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B")
+    return np.asarray(found.x)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cotstates.arrays import Floats, Ints, Ragged
+from cotstates.outcomes.choice import Choice
 from cotstates.outcomes.features import Parts
 from cotstates.outcomes.hazard import Hazard, Truth
 from cotstates.outcomes.probes import ALL_FOLDS, Folds, Probe
@@ -32,6 +34,15 @@ MODELS = {
 }
 
 
+class Learnt(NamedTuple):
+    hazard: Hazard
+    choice: Choice | None = None
+
+    def risk(self, x: Floats, units: Ragged) -> Floats:
+        risk = self.hazard.first_error(x, units)
+        return self.choice.shared_out(risk, x, units) if self.choice else risk
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Task:
     """Units to give a risk: steps, or traces as one step each."""
@@ -44,6 +55,8 @@ class Task:
     probes: Sequence[Probe]
     pool: Callable[[Floats], Floats]
     """(width, n_probes) directions -> (n_units, n_features) the part `vectors`."""
+    knows_places: bool = False
+    """Whether a trace's one suspect is its first error."""
 
     def held_out(self, model: str) -> Floats:
         """(n_units,) each from a model that saw no outcome of its question."""
@@ -54,22 +67,29 @@ class Task:
         return np.array([self.risk(model, ALL_FOLDS - {fold}) for fold in sorted(ALL_FOLDS)])
 
     def risk(self, model: str, train: Folds) -> Floats:
-        hazard, x = self.fit(model, train)
-        return hazard.first_error(x, self.units)
+        return self.fit(model, train).risk(self.features(model, train), self.units)
 
     def seen(self, train: Folds) -> Truth:
         rows = np.isin(self.folds, sorted(train))
         return Truth(is_right=self.truth.is_right & rows, is_suspect=self.truth.is_suspect & rows)
 
-    def fit(self, model: str, train: Folds) -> tuple[Hazard, Floats]:
-        """A model from these folds, and the features of all units for it."""
-        parts = self.parts | (
-            {"vectors": self._scores(train)} if "vectors" in MODELS[model] else {}
-        )
+    def features(self, model: str, train: Folds) -> Floats:
+        """Those of all units, for a model from these folds."""
+        return joined(self._parts(model, train), model)
+
+    def fit(self, model: str, train: Folds) -> Learnt:
+        parts = self._parts(model, train)
         names = np.array([n for n in MODELS[model] if n in parts for _ in range(parts[n].shape[1])])
         x, truth = joined(parts, model), self.seen(train)
-        priors = np.array([PRIORS[name] for name in names])
-        return Hazard.fit(x, self.units, truth, priors=priors, rising=names == "vectors"), x
+        priors, rising = np.array([PRIORS[name] for name in names]), names == "vectors"
+        hazard = Hazard.fit(x, self.units, truth, priors=priors, rising=rising)
+        if not self.knows_places:
+            return Learnt(hazard)
+        choice = Choice.fit(x, self.units, truth.is_suspect, priors=priors, rising=rising)
+        return Learnt(hazard, choice)
+
+    def _parts(self, model: str, train: Folds) -> Parts:
+        return self.parts | ({"vectors": self._scores(train)} if "vectors" in MODELS[model] else {})
 
     def directions(self, train: Folds) -> Floats:
         return np.column_stack([probe.directions(train)[0] for probe in self.probes])

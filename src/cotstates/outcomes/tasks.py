@@ -89,6 +89,7 @@ class Tasks:
             parts=features.of_steps(self.inputs),
             probes=self._probes,
             pool=lambda directions: pool_steps(self._reduced @ directions, self.corpus),
+            knows_places=self.learns_from_steps,
         )
 
     def of_openings(self, traces: Ints, mark: int, n_tokens: int) -> Task:
