@@ -102,7 +102,7 @@ def _by_state(baseline: Floats, tasks: Tasks) -> pd.DataFrame:
             name: corpus.sum_by_trace(is_in * each)[has_error] for name, each in weights.items()
         }
         draws = resampled_means(sums, corpus.question_index[has_error], tasks.seed)
-        row = {"state": state, "n_errors": int(sums["share"].sum())}
+        row: dict[str, float] = {"state": state, "n_errors": int(sums["share"].sum())}
         row |= {name: each[0] for name, each in draws.items()}
         excess = draws["share"] - draws["expected_share"]
         excess[1:] = excess[1:] if row["n_errors"] >= MIN_QUESTIONS else np.nan
