@@ -24,6 +24,7 @@ from cotstates.llm.loading import load_network, load_tokenizer
 from cotstates.llm.tokens import TokenisedTrace, tokenise
 from cotstates.pipeline.cache import Cache
 from cotstates.pipeline.pin import pin
+from cotstates.pipeline.risk import read_ahead_for_risk
 from cotstates.pipeline.steps import read_steps
 from cotstates.pipeline.workspace import Workspace
 from cotstates.traces.loading.trace_format import read_traces
@@ -53,7 +54,7 @@ def reading(file: Path, model: Model, workspace: Workspace) -> tuple[float, list
     stock = baselines.stock_network(model)
     load_network(model)
     baselines.read_one(stock, tokenised[0])
-    seconds = {"plain": 0.0, "spectral": 0.0, "pooled": 0.0}
+    seconds = {"plain": 0.0, "spectral": 0.0, "pooled": 0.0, "risk": 0.0}
     steps = []
     for turn in range(ROUNDS):
         for trace in tokenised[turn::ROUNDS]:
@@ -63,6 +64,11 @@ def reading(file: Path, model: Model, workspace: Workspace) -> tuple[float, list
         for name, embedding in [("spectral", Spectral()), ("pooled", Pooled())]:
             work = partial(read_steps, traces[turn::ROUNDS], model, rule, embedding, workspace)
             seconds[name] += timed(work)[0]
+        with TemporaryDirectory() as empty:
+            for_risk = Workspace(cache=Cache(Path(empty)))
+            read_ahead_for_risk(Pooled(), for_risk)
+            work = partial(read_steps, traces[turn::ROUNDS], model, rule, Pooled(), for_risk)
+            seconds["risk"] += timed(work)[0]
 
     n_tokens = sum(len(trace.response) for trace in tokenised)
     print(f"Reading {len(traces)} traces, {n_tokens:,} response tokens:")

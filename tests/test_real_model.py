@@ -8,9 +8,11 @@ from cotstates.llm.generate import generate
 from cotstates.llm.loading import load_network, load_tokenizer
 from cotstates.llm.revisions import PINNED, hub_commit
 from cotstates.llm.settings import Generation
+from cotstates.llm.tokens import tokenise
 from cotstates.llm.writer import Request
 from cotstates.traces.loading.trace_format import read_traces
 from tests import tiny
+from tests.embedding.test_signals import assert_scores_match
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = cs.Model(name=NAME, revision=PINNED[NAME], device="cpu", dtype="float32")
@@ -48,6 +50,19 @@ def test_greedy_answers_are_those_of_transformers_and_end_without_the_end_token(
             output[0, ids.shape[1] :], skip_special_tokens=True
         )
     assert [found[index].truncated for index in (0, 1)] == [False, True]
+
+
+@pytest.mark.parametrize("window", [1024, 96])
+def test_log_probabilities_are_those_of_transformers(window):
+    steps = tuple(f"Day {day}: 12 × {day} = {12 * day} cups.\n" for day in range(1, 9))
+    traces = [
+        cs.Trace(question="How many cups?", response="".join(steps[:n]), steps=steps[:n])
+        for n in (2, 8)
+    ]
+    tokenizer = load_tokenizer(MODEL)
+    tokens = [tokenise(tokenizer, trace, cs.Segmentation().split(trace).edges) for trace in traces]
+    assert 96 < len(tokens[1].response) < 900
+    assert_scores_match(load_network(MODEL), window, tokens)
 
 
 def test_a_branch_resolves_to_a_commit():

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from torch.nn.modules.module import register_module_forward_hook
 
 import cotstates as cs
+from cotstates.llm.loading import load_network
 from tests import tiny
 from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
 
@@ -46,6 +48,22 @@ def test_the_command_reads_once_and_labels_ungraded_traces(project, passes, caps
     risk = pd.read_csv(project.folder / "out/traces.csv")["risk"]
     assert ((risk > 0.5) == [bool(row["first_error"]) for row in rows(10, seed=1)]).mean() > 0.85
     assert passes["read"] == 150
+
+
+@pytest.mark.parametrize("risk", [False, True])
+def test_only_risk_takes_the_tokens_logits(tiny_settings, tmp_path, risk):
+    vocabulary, sizes = load_network(tiny_settings["model"]).config.vocab_size, []
+
+    def count(module, _, output):
+        if getattr(module, "out_features", None) == vocabulary:
+            sizes.append(output.numel() // vocabulary)
+
+    with register_module_forward_hook(count):
+        found = cs.analyse(
+            rows(2), **tiny_settings | METHOD | {"risk": risk, "cache_dir": tmp_path}
+        )
+    for_checks = 20  # a model is tried on a few tokens when it is first used
+    assert 0 <= sum(sizes) - risk * found.metrics["n_tokens"] < for_checks
 
 
 def test_the_tables_need_no_joining(run, tmp_path):

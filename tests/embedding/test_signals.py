@@ -12,10 +12,10 @@ from tests import tiny
 TRACES = tiny.token_traces(5, longest_step=45)
 
 
-def measured(network, embedding, layer, window):
-    batches = read(network, TRACES, [(layer, embedding.measure())], window=window)
+def measured(network, embedding, layer, window, traces=TRACES):
+    batches = read(network, traces, [(layer, embedding.measure())], window=window)
     found = {index: rows for batch in batches for index, (rows,) in batch.items()}
-    return [found[index] for index in range(len(TRACES))]
+    return [found[index] for index in range(len(traces))]
 
 
 @torch.inference_mode()
@@ -26,9 +26,10 @@ def plain_windows(network, trace, window):
         yield ids[0], network(ids, output_hidden_states=True), span.stop - span.new
 
 
-def assert_scores_match(network, window):
+def assert_scores_match(network, window, traces=TRACES):
     depth = network.config.get_text_config().num_hidden_layers
-    for trace, found in zip(TRACES, measured(network, TokenScores(), depth, window), strict=True):
+    scores = measured(network, TokenScores(), depth, window, traces)
+    for trace, found in zip(traces, scores, strict=True):
         expected = []
         for ids, output, n_new in plain_windows(network, trace, window):
             law = torch.distributions.Categorical(logits=output.logits[0, -n_new - 1 : -1])

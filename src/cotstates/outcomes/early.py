@@ -42,15 +42,12 @@ def early_warning(tasks: Tasks) -> Evidence:
                 "gain": draws["all"] - draws["baseline"],
                 "gain_over_question": draws["all"] - draws["question"],
             }
-            rows.append(
-                row
-                | estimate("auroc", draws["all"], n)
-                | estimate("baseline_auroc", draws["baseline"], n)
-                | estimate("question_auroc", draws["question"], n)
-                | estimate("gain", gains["gain"], n, is_gain=True)
-                | estimate("gain_over_question", gains["gain_over_question"], n, is_gain=True)
-                | {"p_holm": max(p_of_gain(gain, n) for gain in gains.values())}
-            )
+            row |= estimate("auroc", draws["all"], n)
+            for control in ("baseline", "question"):
+                row |= estimate(f"{control}_auroc", draws[control], n)
+            for name, gain in gains.items():
+                row |= estimate(name, gain, n, is_gain=True)
+            rows.append(row | {"p_holm": max(p_of_gain(gain, n) for gain in gains.values())})
     if not rows:
         too_short = f"Too few graded traces are over {FIRST_MARK} tokens long for an early warning."
         return Evidence() if tasks.why_not() else warning(too_short)

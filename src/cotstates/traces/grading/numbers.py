@@ -50,7 +50,8 @@ _REWRITES = tuple(
         (r"(?<=\d) factorial\b", "!$"),
         (r"\b(?:the )?square root of (?=\d)", "√"),
         (r"\bplus or minus (?=\d)", "±"),
-        (r"(\$[\d.]{1,9})[kK](?![\w$])", r"\1 thousand"),
+        # $2k is money, unless the next $ closes a formula: $2k - 1$.
+        (r"(\$[\d.]{1,9})[kK](?!\w|[^$\n]*(?<![ (])\$(?![\d.]*\d))", r"\1 thousand"),
         (r"\\approx\b", "≈"),
         (r"(?i)(?:\bnegative|(?:^|(?<=\bis ))minus)[ ](?=\$?\d)|(?:负|零下)(?=\d)", "-"),
         (r"(?<![\w)])\u2014(?=\d)", "-"),
