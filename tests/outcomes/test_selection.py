@@ -8,7 +8,7 @@ from tests.outcomes.test_risk import changed
 from tests.outcomes.worlds import world
 
 
-def accuracies(samples, risks):
+def selected(samples, risks):
     """Each of 20 questions has these (extracted answer, correct) samples."""
     tasks = world(0, "nothing", 20, len(samples))
 
@@ -16,10 +16,11 @@ def accuracies(samples, risks):
         answer, correct = samples[int(trace.trace_id[1:]) % len(samples)]
         return replace(trace, answer="1000", extracted_answer=answer, correct=correct)
 
-    table = select_samples(changed(tasks, answered), risks and np.tile(risks, 20)).tables[
-        "selection"
-    ]
-    return table.set_index(["n", "rule"])
+    return select_samples(changed(tasks, answered), risks and np.tile(risks, 20))
+
+
+def accuracies(samples, risks):
+    return selected(samples, risks).tables["selection"].set_index(["n", "rule"])
 
 
 def test_each_rule_on_a_case_worked_by_hand():
@@ -32,6 +33,14 @@ def test_each_rule_on_a_case_worked_by_hand():
     # Of six pairs the right one ties twice, and wins once against the one with no answer.
     assert right[2, "majority"] == pytest.approx(2 / 6)
     assert table["over_majority_low"][4, "weighted_vote"] == pytest.approx(1)
+
+
+def test_a_graded_answer_that_cannot_be_read_votes_alone():
+    samples = [("1000", True), ("7", False), (None, False), (None, False)]
+    right = accuracies(samples, None)["accuracy"]
+    assert [right[n, "majority"] for n in (2, 4)] == pytest.approx([0.25, 0.25])
+    assert "40 of 80 samples have a grade" in selected(samples, None).warnings[0]
+    assert "no vote" in selected([*samples, (None, True)], None).warnings[0]
 
 
 def test_the_shortest_is_the_shortest():

@@ -17,6 +17,7 @@ from cotstates.traces.grading.same import numbered
 
 MOST_SUBSETS = 100
 EVERY_N_UP_TO = 8
+MANY_UNREAD = 0.05
 BY_RISK = ("lowest_risk", "weighted_vote")
 
 
@@ -40,12 +41,9 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
     votes: dict[str, Floats] = {"majority": np.ones(len(likelihood))}
     if risk is not None:
         merits["lowest_risk"], votes["weighted_vote"] = -risk, 1 - risk
-    answers = np.full(len(likelihood), -1)
-    for group in groups:
-        samples = [corpus.traces[row] for row in group]
-        answers[group] = numbered([trace.extracted_answer for trace in samples], samples[0])
-    if (answers[np.concatenate(groups)] < 0).mean() > 0.5:
-        votes = {}  # the grader read too few answers to count them
+    answers, doubts = _answers(tasks, groups)
+    if answers is None:
+        answers, votes = np.full(len(likelihood), -1), {}
 
     rng, right, rows = np.random.default_rng(tasks.seed), tasks.right * 1.0, []
     sizes = [n for n in range(1, most + 1) if n <= EVERY_N_UP_TO or n == most or n.bit_count() == 1]
@@ -74,7 +72,27 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
                 )
             rows.append(row)
     table = pd.DataFrame(rows)
-    return Evidence(tables={"selection": table[[*table.columns[:6], *sorted(table.columns[6:])]]})
+    columns = [*table.columns[:6], *sorted(table.columns[6:])]
+    return doubts | Evidence(tables={"selection": table[columns]})
+
+
+def _answers(tasks: Tasks, groups: list[Ints]) -> tuple[Ints | None, Evidence]:
+    """(n_traces,) equal answers share a number, and -1 has no vote. None if most are unread."""
+    traces, used = tasks.corpus.traces, np.concatenate(groups)
+    answers = np.full(len(traces), -1)
+    for group in groups:
+        answers[group] = numbered([traces[row].extracted_answer for row in group], traces[group[0]])
+    if (answers[used] < 0).mean() > 0.5:
+        return None, warning("There is no vote among samples, since most answers cannot be read.")
+    # With a grade, it has an answer. Wrong ones are harder to read, so silence would flatter votes.
+    unread = used[((answers < 0) & (tasks.right | tasks.wrong) & ~tasks.corpus.cut_off)[used]]
+    answers[unread] = len(traces) + unread
+    if len(unread) <= MANY_UNREAD * len(used):
+        return answers, Evidence()
+    return answers, warning(
+        f"{len(unread)} of {len(used)} samples have a grade, but their answer cannot be read. "
+        "Each votes alone, so the votes may be off."
+    )
 
 
 def _samples(corpus: Corpus) -> list[Ints]:

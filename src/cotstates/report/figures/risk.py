@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from cotstates.report.figures.canvas import side_legend, style_axes, title
 from cotstates.report.naming import SCOPES, SELECTION_RULES
@@ -82,6 +82,7 @@ def draw_selection(analysis: Result, ax: Axes) -> None:
         ax.xaxis.set_minor_locator(NullLocator())
         sizes = [n for n in sizes if n.bit_count() == 1]
     ax.set_xticks(sizes, list(map(str, sizes)))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     side_legend(ax, handles)
     title(ax, "Choosing among samples")
