@@ -112,6 +112,18 @@ def test_settings_that_flatter_risk_get_a_warning(run, tiny_settings):
         assert words not in " ".join(run.warnings)
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet", "json"])
+def test_a_table_can_say_that_a_first_error_is_unknown(tiny_settings, tmp_path, caplog, kind):
+    caplog.set_level("INFO", "cotstates")
+    table = pd.DataFrame(rows(2)).drop(columns="first_error")
+    table["First Error"] = ["2", "1.0", None, "unknown", "Unknown", "unknown"]
+    file = tmp_path / f"traces.{kind}"
+    getattr(table, f"to_{kind}")(file, **{"orient": "records"} if kind == "json" else {})
+    found = cs.analyse(file, **tiny_settings | METHOD)
+    assert found.steps.query("is_first_error")["step"].tolist() == [2, 1]
+    assert "2 traces have a wrong step, 1 have none (null or blank), and 3 are" in caplog.text
+
+
 def test_a_bad_first_error_is_refused_before_the_model_runs(tiny_settings, passes, tmp_path):
     bad = [rows(1)[0] | {"first_error": -1}]
     with pytest.raises(cs.CotstatesError, match="Count from 1"):

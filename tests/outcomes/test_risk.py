@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from cotstates.outcomes.early import early_warning
 from cotstates.outcomes.failure import predict_failure
@@ -57,6 +57,32 @@ def test_a_planted_signal_is_found_and_the_risk_is_calibrated():
     assert evidence.metrics["within_question_auroc"] == pytest.approx(np.mean(each))
     bins = evidence.tables["risk_calibration"]
     assert np.average(abs(bins["risk"] - bins["wrong"]), weights=bins["n_traces"]) < 0.05
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_risk_learnt_from_noise_is_not_sure_of_itself(labelled):
+    for seed in range(3):
+        tasks, new = (world(s, "nothing", 100, 1, labelled=labelled) for s in (seed, seed + 10))
+        risk, evidence = predict_failure(tasks)
+        for each in (risk, apply_risk(fit_risk(tasks), new.inputs)[0]):
+            assert np.mean(abs(each - 0.5) > 0.3) < 0.05
+        is_useless = brier_score_loss(tasks.wrong, risk) >= tasks.wrong.var()
+        assert ("as chances" in " ".join(evidence.warnings)) == is_useless
+
+
+def test_vectors_that_count_steps_get_no_credit_for_errors_at_one_step():
+    rng, tasks = np.random.default_rng(0), world(0, "nothing", 300, 1)
+
+    def marked(trace):
+        odds = np.where(np.arange(len(trace.steps)) == 2, 4, 1)
+        first = int(rng.choice(len(odds), p=odds / odds.sum())) + 1
+        return replace(trace, extra={"first_error": None if trace.correct else first})
+
+    inputs, states = changed(tasks, marked).inputs, tasks.corpus.position.clip(max=4) - 1
+    vectors = np.hstack([inputs.vectors, np.eye(4)[states]])
+    found = locate_errors(replace(tasks, inputs=replace(inputs, states=states, vectors=vectors)))[1]
+    assert found.metrics["first_error_gain_low"] <= 0
+    assert found.tables["error_states"]["p_holm"].min() > 0.05
 
 
 def test_a_risk_owes_nothing_to_the_outcomes_of_its_own_fold():

@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cotstates.outcomes.blend import held_out_risk
 from cotstates.outcomes.selection import select_samples
+from cotstates.result.risk_summary import summarise_risk
 from tests.outcomes.test_risk import changed
 from tests.outcomes.worlds import world
 
@@ -87,3 +89,13 @@ def test_fifteen_questions_give_a_table_however_uneven_and_fewer_a_warning():
     table = select_samples(changed(world(0, "nothing", 15, 8), uneven), None).tables["selection"]
     assert (table["n"].max(), set(table["n_questions"])) == (2, {15})
     assert "graded traces, not 14" in select_samples(world(0, "nothing", 14), None).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [("length", "but is not shown to beat the shortest"), ("planted", "and the shortest")],
+)
+def test_the_summary_sets_the_lowest_risk_beside_the_shortest(cause, words):
+    tasks = world(0, cause)
+    (sentence,) = summarise_risk(select_samples(tasks, held_out_risk(tasks, "all")))
+    assert f"The lowest risk beats chance, {words}." in sentence

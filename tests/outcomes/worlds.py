@@ -113,5 +113,6 @@ def further_claims(seed, cause, n_questions):
         "first error": located.metrics["first_error_gain_low"] > 0,
         "state": by_state["p_holm"][by_state["share"].idxmax()] <= 0.05,
         "lowest risk": rules["over_random_low"]["lowest_risk"] > 0,
+        "over the shortest": rules["over_shortest_low"]["lowest_risk"] > 0,
         "weighted vote": rules["over_majority_low"]["weighted_vote"] > 0,
     }

@@ -1,35 +1,59 @@
 """A trace's risk. Where first errors are known, the model of its steps has half of the say."""
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
-from cotstates.arrays import Floats
-from cotstates.outcomes.hazard import Hazard
+from cotstates.arrays import Bools, Floats
+from cotstates.outcomes.hazard import best_weights
 from cotstates.outcomes.probes import ALL_FOLDS, Folds
 from cotstates.outcomes.tasks import Tasks
 from cotstates.traces.corpus import Corpus
 
+SLOPE_SPREAD = 0.5
+"""Of the prior, around a slope of 1."""
+LEAST_SLOPE = 0.1
+"""Scaling never undoes the ranking, which may be of use within a question if not overall."""
+
 
 def held_out_risk(tasks: Tasks, model: str) -> Floats:
-    if not tasks.learns_from_steps:
-        return tasks.of_traces.held_out(model)
     risk = np.empty(len(tasks.folds))
     for fold in ALL_FOLDS:
-        scale, x = fit_blend(tasks, model, ALL_FOLDS - {fold})
-        test = tasks.folds == fold
-        risk[test] = scale.first_error(x, tasks.of_traces.units)[test]
+        train, test = ALL_FOLDS - {fold}, tasks.folds == fold
+        risk[test] = scaled(_log_odds(tasks, model, train), fit_scale(tasks, model, train))[test]
     return risk
 
 
-def fit_blend(tasks: Tasks, model: str, train: Folds) -> tuple[Hazard, Floats]:
-    """A wrong step need not give a wrong answer, so the blend is scaled to the grades."""
-    by_trace, by_step = (task.risk(model, train) for task in (tasks.of_traces, tasks.of_steps))
-    x, task = blended(by_trace, by_step, tasks.corpus), tasks.of_traces
-    priors, rising = np.array([10.0]), np.array([True])
-    return Hazard.fit(x, task.units, task.seen(train), priors=priors, rising=rising), x
+def fit_scale(tasks: Tasks, model: str, train: Folds) -> Floats:
+    """A slope and an intercept, from risks out of fold: in sample they would seem too sure."""
+    unseen = np.zeros(len(tasks.folds))
+    for fold in train:
+        rows = tasks.folds == fold
+        unseen[rows] = _log_odds(tasks, model, train - {fold})[rows]
+    rows = np.isin(tasks.folds, sorted(train)) & (tasks.right | tasks.wrong)
+    return _platt(unseen[rows], tasks.wrong[rows])
 
 
-def blended(by_trace: Floats, by_step: Floats, corpus: Corpus) -> Floats:
-    """(n_traces, 1) the mean log-odds of the two."""
-    both = np.column_stack([by_trace, corpus.sum_by_trace(by_step)]).clip(1e-6, 1 - 1e-6)
-    return np.asarray(logit(both).mean(1, keepdims=True))
+def scaled(log_odds: Floats, scale: Floats) -> Floats:
+    return np.asarray(expit(scale[0] * log_odds + scale[1]))
+
+
+def blended(by_trace: Floats, by_step: Floats | None, corpus: Corpus) -> Floats:
+    """(n_traces,) the mean log-odds of a wrong answer and of some wrong step."""
+    risks = [by_trace] if by_step is None else [by_trace, corpus.sum_by_trace(by_step)]
+    return np.asarray(logit(np.clip(risks, 1e-6, 1 - 1e-6)).mean(0))
+
+
+def _log_odds(tasks: Tasks, model: str, train: Folds) -> Floats:
+    by_step = tasks.of_steps.risk(model, train) if tasks.learns_from_steps else None
+    return blended(tasks.of_traces.risk(model, train), by_step, tasks.corpus)
+
+
+def _platt(log_odds: Floats, wrong: Bools) -> Floats:
+    design, floor = np.column_stack([log_odds, np.ones(len(wrong))]), np.array([LEAST_SLOPE, 0])
+
+    def loss(above: Floats) -> tuple[float, Floats]:
+        logits, off = design @ (floor + above), (LEAST_SLOPE + above[0] - 1) / SLOPE_SPREAD
+        value = np.logaddexp(0, logits).sum() - logits[wrong].sum() + off**2 / 2
+        return value, design.T @ (expit(logits) - wrong) + [off / SLOPE_SPREAD, 0]
+
+    return np.asarray(floor + best_weights(loss, np.array([True, False])))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cotstates.arrays import Bools, Floats
-from cotstates.evidence.pieces import Evidence, left_out, measured
+from cotstates.evidence.pieces import Evidence, left_out, measured, warning
 from cotstates.outcomes import ranking
 from cotstates.outcomes.blend import held_out_risk
 from cotstates.outcomes.ranking import Draws, estimate
@@ -44,6 +44,11 @@ def predict_failure(tasks: Tasks) -> tuple[Floats | None, Evidence]:
         reason = f"it needs at least {LEAST} questions with a right and a wrong answer"
         evidence |= left_out(NAMES["within"], f"{reason}, not {len(mixed)}")
     tables = {"failure": pd.DataFrame(rows), "risk_calibration": _calibration(risks["all"], wrong)}
+    if np.mean((risks["all"] - wrong) ** 2) >= wrong.var():
+        evidence |= warning(
+            f"Risk is no closer to the grades than giving every trace {wrong.mean():.0%} is, so do "
+            "not read its values as chances."
+        )
     return every["all"], evidence | Evidence(tables=tables)
 
 

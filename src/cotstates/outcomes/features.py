@@ -12,6 +12,8 @@ from cotstates.traces.corpus import Corpus
 
 Parts = dict[str, Floats]
 """(n_units, width) features, by the name of their part."""
+NUMBERED_STEPS = 8
+"""Each has a weight of its own, or vectors that count steps would get the credit for a peak."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,10 +71,12 @@ def of_steps(inputs: Inputs) -> Parts:
     n_steps = corpus.lengths[corpus.trace_index]
     place = corpus.position / n_steps
     ends = corpus.position == 1, corpus.position == n_steps
+    numbers = corpus.position[:, None] == np.arange(2, NUMBERED_STEPS + 1)
     size = np.log(corpus.n_tokens)[:, None]
     likelihood = _likelihood(inputs.token_scores, corpus.n_tokens)
     return {
         "position": np.column_stack([np.log(corpus.position), place, place**2, *ends]),
+        "number": numbers * 1.0,
         "length": np.hstack([size, within_trace(size, corpus)]),
         "logprobs": np.hstack([likelihood, within_trace(likelihood, corpus)]),
         "cues": np.hstack([inputs.cues.of_steps, within_trace(inputs.cues.of_steps, corpus)]),

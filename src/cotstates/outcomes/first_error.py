@@ -127,5 +127,5 @@ def _doubts(tasks: Tasks) -> Evidence:
         return Evidence()
     return warning(
         f"{n_odd} of {tasks.wrong.sum()} wrong traces have a null or blank `first_error`, which "
-        "means that no step is wrong. If it is unknown there, leave the field out of those rows."
+        "means that no step is wrong. Where nobody has looked, write 'unknown'."
     )

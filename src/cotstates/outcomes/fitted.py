@@ -4,7 +4,7 @@ import numpy as np
 
 from cotstates.arrays import Arrays, Floats, Ragged
 from cotstates.outcomes import features
-from cotstates.outcomes.blend import blended, fit_blend
+from cotstates.outcomes.blend import blended, fit_scale, scaled
 from cotstates.outcomes.choice import Choice
 from cotstates.outcomes.features import Inputs
 from cotstates.outcomes.hazard import Hazard
@@ -39,8 +39,7 @@ def fit_risk(tasks: Tasks) -> Arrays:
     if not tasks.why_not():
         of_traces = tasks.of_traces.fit("all", ALL_FOLDS)
         fitted |= {"knots": tasks.knots, "traces": of_traces.hazard.weights}
-        if tasks.learns_from_steps:
-            fitted["blend"] = fit_blend(tasks, "all", ALL_FOLDS)[0].weights
+        fitted["scale"] = fit_scale(tasks, "all", ALL_FOLDS)
     return fitted
 
 
@@ -55,10 +54,8 @@ def apply_risk(fitted: Arrays, inputs: Inputs) -> tuple[Floats | None, Floats, l
         parts = bent(features.of_traces(inputs), fitted["knots"])
         x = joined(parts | {"vectors": pool_traces(scores, corpus)})
         traces = Ragged(lengths=np.ones(len(x), int))
-        by_trace = Hazard(fitted["traces"]).first_error(x, traces)
-        if "blend" in fitted:
-            x = blended(by_trace, by_step, corpus)
-            by_trace = Hazard(fitted["blend"]).first_error(x, traces)
+        alone = Hazard(fitted["traces"]).first_error(x, traces)
+        by_trace = scaled(blended(alone, by_step if choice else None, corpus), fitted["scale"])
 
     looks, (low, high) = _looks(inputs, fitted["space"]), fitted["usual"]
     counts = {

@@ -65,7 +65,7 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
         for name, accuracy in draws.items():
             row = {"n": n, "rule": name, "n_questions": len(groups)}
             row |= estimate("accuracy", accuracy, len(groups), is_learnt=False)
-            for other in draws.keys() & {"random", "majority"}:
+            for other in draws.keys() & {"random", "shortest", "majority"}:
                 gain, is_learnt = accuracy - draws[other], name in BY_RISK
                 row |= estimate(
                     f"over_{other}", gain, len(groups), is_gain=True, is_learnt=is_learnt

@@ -15,6 +15,7 @@ from cotstates.outcomes.probes import ALL_FOLDS, Folds, Probe
 
 PRIORS = {
     "position": 1.0,
+    "number": 0.25,
     "length": 0.5,
     "logprobs": 0.25,
     "cues": 0.25,
@@ -22,11 +23,12 @@ PRIORS = {
     "vectors": 1.0,
 }
 """The spread of each standardised weight. A part with many columns gets less for each."""
-BASELINE = ("position", "length", "logprobs", "cues")
+POSITION = ("position", "number")
+BASELINE = (*POSITION, "length", "logprobs", "cues")
 MODELS = {
-    "position": ("position",),
-    "length": ("position", "length"),
-    "logprobs": ("position", "length", "logprobs"),
+    "position": POSITION,
+    "length": (*POSITION, "length"),
+    "logprobs": (*POSITION, "length", "logprobs"),
     "baseline": BASELINE,
     "states": (*BASELINE, "states"),
     "vectors": (*BASELINE, "vectors"),
@@ -77,7 +79,11 @@ class Task:
         """Those of all units, for a model from these folds."""
         return joined(self._parts(model, train), model)
 
-    def fit(self, model: str, train: Folds) -> Learnt:
+    @cached_property
+    def fit(self) -> Callable[[str, Folds], Learnt]:
+        return cache(self._fit)
+
+    def _fit(self, model: str, train: Folds) -> Learnt:
         parts = self._parts(model, train)
         names = np.array([n for n in MODELS[model] if n in parts for _ in range(parts[n].shape[1])])
         x, truth = joined(parts, model), self.seen(train)

@@ -26,7 +26,7 @@ from cotstates.states.clustering import seen
 from cotstates.states.fitted import Assignment, FittedStates
 from cotstates.support.mappings import prefixed, under
 from cotstates.traces.corpus import by_writer
-from cotstates.traces.first_error import given_first_error
+from cotstates.traces.first_error import first_error_notes
 from cotstates.traces.grading.cautions import grading_cautions
 from cotstates.traces.grading.grade import grade, grading_metrics
 from cotstates.traces.loading.trace_format import with_trace_ids
@@ -58,8 +58,8 @@ def analyse_traces(
         traces = by_writer(traces)
         accuracy, ungraded = grading_metrics(traces)
     if method.risk:
-        for trace in traces:  # a bad one is refused before the model runs
-            given_first_error(trace)
+        for note in first_error_notes(traces):  # a bad one is refused before the model runs
+            log.info(note)
         read_ahead_for_risk(method.embedding, workspace)
     if resuming := method.resuming:
         taken_up(traces, resuming)  # likewise

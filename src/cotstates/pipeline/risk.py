@@ -80,7 +80,7 @@ def with_risk(run: Result, inputs: Inputs, method: Method) -> Result:
             evidence |= early_warning(tasks)
         fitted = fit_risk(tasks)
     if by_trace is None:
-        evidence |= warning(f"No trace is given a risk: {tasks.why_not()}.")
+        evidence |= warning(f"No trace is given a risk of a wrong answer: {tasks.why_not()}.")
     steps = _with_columns(run.steps, inputs, by_step)
     if (tasks.first_errors > 0).any():
         corpus = inputs.corpus

@@ -116,7 +116,7 @@ METRICS = {
         "toss. Much of it may be only that some questions are harder.",
     ),
     "failure_baseline_auroc": Metric("the same by lengths, log-probabilities and cues", chance=0.5),
-    "failure_gain": Metric("what states and vectors add to that baseline", "higher"),
+    "failure_gain": Metric("what states and vectors add to that baseline", "higher", ("compare",)),
     "within_question_auroc": Metric(
         "how well risk tells wrong from right among the samples of one question", "higher", BOTH,
         control="within_question_baseline_auroc", beside=("within_question_gain",), chance=0.5,
@@ -125,7 +125,7 @@ METRICS = {
         "it, can lift this above 0.5.",
     ),
     "within_question_baseline_auroc": Metric("the same by the baseline alone", chance=0.5),
-    "within_question_gain": Metric("what states and vectors add to that", "higher"),
+    "within_question_gain": Metric("what states and vectors add to that", "higher", ("compare",)),
     "first_error_accuracy": Metric(
         "traces whose first wrong step has their highest risk", "higher", BOTH,
         control="first_error_baseline",
@@ -135,7 +135,7 @@ METRICS = {
         "finds many.",
     ),
     "first_error_baseline": Metric("the same by position, length, log-probabilities and cues"),
-    "first_error_gain": Metric("what states and vectors add to that", "higher"),
+    "first_error_gain": Metric("what states and vectors add to that", "higher", ("compare",)),
     "first_error_f1": Metric(
         "ProcessBench's F1, which also asks that faultless traces pass", "higher",
         control="first_error_baseline_f1",

@@ -94,6 +94,7 @@ def _selection(run: Result) -> Iterator[str]:
     rules = {row["rule"]: row for row in table[table["n"] == table["n"].max()].to_dict("records")}
     names = {
         "random": "a random one",
+        "shortest": "the shortest",
         "lowest_risk": "the lowest risk",
         "majority": "the majority vote",
         "weighted_vote": "the vote weighted by risk",
@@ -103,8 +104,11 @@ def _selection(run: Result) -> Iterator[str]:
     ]
     verdict = ""
     if "lowest_risk" in rules:
-        is_better = rules["lowest_risk"]["over_random_low"] > 0
-        verdict = f" The lowest risk {'beats' if is_better else 'is not shown to beat'} chance."
+        verdict = " The lowest risk is not shown to beat chance."
+        if rules["lowest_risk"]["over_random_low"] > 0:
+            is_better = rules["lowest_risk"]["over_shortest_low"] > 0
+            further = "and the shortest" if is_better else "but is not shown to beat the shortest"
+            verdict = f" The lowest risk beats chance, {further}."
     if "weighted_vote" in rules:
         is_better = rules["weighted_vote"]["over_majority_low"] > 0
         verdict += f" Weighting {'improves' if is_better else 'is not shown to improve'} the vote."

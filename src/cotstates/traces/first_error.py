@@ -7,6 +7,7 @@ import numpy as np
 from cotstates.arrays import Ints
 from cotstates.errors import require
 from cotstates.traces.corpus import Corpus
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.given_steps import locate_steps
 from cotstates.traces.records import Trace
 
@@ -16,18 +17,35 @@ NO_ERROR, UNKNOWN = 0, -1
 
 def given_first_error(trace: Trace) -> int:
     """Among the trace's given steps."""
-    if FIELD not in trace.extra:
-        return UNKNOWN
-    if (value := trace.extra[FIELD]) is None:
+    names = [name for name in trace.extra if plain_name(name) == plain_name(FIELD)]
+    who = f"Trace {trace.trace_id or trace.id!r}"
+    require(len(names) < 2, f"{who} has both {' and '.join(map(repr, names))}. Rename one.")
+    value = trace.extra[names[0]] if names else "unknown"
+    if value is None:
         return NO_ERROR
-    where = f"Trace {trace.trace_id or trace.id!r} has {FIELD}={value!r:.40}"
+    # A column that holds "unknown" is saved as text, numbers and all.
+    spelt, n_steps = str(value).strip().casefold().removesuffix(".0"), len(trace.steps or ())
+    if spelt == "unknown":
+        return UNKNOWN
+    where = f"{who} has {FIELD}={value!r:.40}"
     require(trace.steps, f"{where}, but no `steps` for that to count. Give the steps as a list.")
     require(
-        type(value) in (int, float) and value in range(1, len(trace.steps or ()) + 1),
-        f"{where}, which is none of its steps, 1 to {len(trace.steps or ())}. Count from 1, and "
-        "give null where no step is wrong. ProcessBench's `label` counts from 0, and has -1.",
+        spelt in map(str, range(1, n_steps + 1)),
+        f"{where}, which is none of its steps, 1 to {n_steps}. Count from 1, and give null where "
+        "no step is wrong, or 'unknown'. ProcessBench's `label` counts from 0, and has -1.",
     )
-    return int(value)
+    return int(spelt)
+
+
+def first_error_notes(traces: Sequence[Trace]) -> list[str]:
+    """How the field was read, since a table turns a missing one into a null."""
+    given = np.array(list(map(given_first_error, traces)))
+    if (given == UNKNOWN).all():
+        return []
+    return [
+        f"By `{FIELD}`, {(given > 0).sum()} traces have a wrong step, {(given == NO_ERROR).sum()} "
+        f"have none (null or blank), and {(given == UNKNOWN).sum()} are unknown."
+    ]
 
 
 def first_errors(corpus: Corpus) -> Ints:

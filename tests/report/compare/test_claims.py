@@ -50,6 +50,13 @@ def test_wrong_traces_that_start_again_differ_unless_the_stored_test_ignored_len
     assert any("earlier version stored correct_p in 2 runs" in note for note in notes)
 
 
+def test_a_risk_is_compared_with_its_gain():
+    risk = {"failure_auroc": 0.8, "failure_baseline_auroc": 0.7, "failure_gain": 0.1}
+    runs = [run({K_CLU: k}, **risk, failure_gain_low=low) for k, low in ((3, -0.01), (4, 0.01))]
+    assert holds(*runs)["states and vectors add to the baseline of risk"].endswith("= 4")
+    assert set(risk) < set(compare_runs(runs).tables["metrics"].values)
+
+
 def test_a_clock_that_one_long_trace_owns_is_never_cleared():
     lengths = np.array([*[4] * 40, 300])
     corpus = corpus_of(lengths, n_tokens=np.full(lengths.sum(), 20))

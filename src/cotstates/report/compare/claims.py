@@ -46,6 +46,22 @@ CLAIMS: dict[str, tuple[str, Test]] = {
         "second_order_gain_beyond_counts wholly above 0",
         lambda m: m["second_order_gain_beyond_counts_low"] > 0,
     ),
+    "states and vectors add to the baseline of risk": (
+        "failure_gain wholly above 0",
+        lambda m: m["failure_gain_low"] > 0,
+    ),
+    "risk ranks the samples of one question": (
+        "within_question_auroc wholly above 0.5",
+        lambda m: m["within_question_auroc_low"] > 0.5,
+    ),
+    "states and vectors add to the baseline within a question": (
+        "within_question_gain wholly above 0",
+        lambda m: m["within_question_gain_low"] > 0,
+    ),
+    "states and vectors help to find the first wrong step": (
+        "first_error_gain wholly above 0",
+        lambda m: m["first_error_gain_low"] > 0,
+    ),
     # Runs stored by 0.1.0 have these names for other tests, and lack the first metric of each.
     "the states add to length in telling right from wrong": (
         "auroc_gain wholly above 0",

@@ -8,9 +8,10 @@ from decimal import Decimal
 from typing import Any
 
 from cotstates.traces.extra_fields import free_name
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.loading import values
 from cotstates.traces.loading.fields import Record
-from cotstates.traces.loading.row import MAX_NESTING, plain_name
+from cotstates.traces.loading.row import MAX_NESTING
 from cotstates.traces.records import Trace
 
 MAX_EXTRA_CHARACTERS = 1_000_000

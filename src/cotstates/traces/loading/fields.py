@@ -8,8 +8,9 @@ from itertools import product
 from typing import Any, TypeVar
 
 from cotstates.errors import CotstatesError
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.loading import values
-from cotstates.traces.loading.row import Row, plain_name
+from cotstates.traces.loading.row import Row
 
 T = TypeVar("T")
 

@@ -75,5 +75,7 @@ def _typed(kind: type[Settings], config: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, ["dataset", *problem["loc"][:2]]))
-        cause = problem.get("ctx", {}).get("error") or f"{key}: {problem['msg']}"
+        is_unknown = problem["type"] == "unexpected_keyword_argument"
+        reason = "no such key" if is_unknown else problem["msg"]
+        cause = problem.get("ctx", {}).get("error") or f"{key}: {reason}"
         raise CotstatesError(str(cause)) from None

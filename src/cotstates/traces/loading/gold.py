@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.grading.answers import gold_answer
 from cotstates.traces.grading.by_choice import options_in
 from cotstates.traces.loading import values
 from cotstates.traces.loading.fields import Record
-from cotstates.traces.loading.row import plain_name
 from cotstates.traces.records import Trace
 
 _GOLD_FIELDS = (

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cotstates.errors import require
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.loading import values
 from cotstates.traces.loading.fields import Fields, Record
 from cotstates.traces.loading.file_types import read_rows
 from cotstates.traces.loading.folders import find_files
 from cotstates.traces.loading.layouts import Layout
-from cotstates.traces.loading.row import Row, plain_name
+from cotstates.traces.loading.row import Row
 
 
 def joined(rows: Iterable[Row], path: Path, key: str, notes: list[str]) -> Iterator[Row]:

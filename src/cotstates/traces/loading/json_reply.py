@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cotstates.traces.loading.row import plain_name
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.thinking import thinking_end
 
 _ANSWER_FIELDS = (

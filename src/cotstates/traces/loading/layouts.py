@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from cotstates.errors import require
-from cotstates.traces.loading.row import Row, as_row, plain_name
+from cotstates.traces.field_names import plain_name
+from cotstates.traces.loading.row import Row, as_row
 from cotstates.traces.loading.values import is_list_of_records
 
 

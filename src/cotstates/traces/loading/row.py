@@ -1,8 +1,6 @@
 """One row of any source."""
 
-import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cotstates.errors import CotstatesError
@@ -26,9 +24,3 @@ def as_row(where: str, value: object) -> Row:
     if not isinstance(value, Mapping):
         raise CotstatesError(f"{where}: expected a record with named fields, not {value!r:.60}.")
     return Row(where, value)
-
-
-@lru_cache(maxsize=1024)
-def plain_name(key: str) -> str:
-    """Letter case, spaces and hyphens in a field's name do not matter."""
-    return re.sub(r"(?<=[^\s_-])[\s_-]+", "", str(key).strip()).casefold()

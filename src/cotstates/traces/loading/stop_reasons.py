@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cotstates.traces.field_names import plain_name
 from cotstates.traces.loading import values
-from cotstates.traces.loading.row import plain_name
 
 STOP_REASON_FIELDS = (
     *("finish_reason", "finish_reasons", "finishReason", "stop_reason", "stopReason"),
