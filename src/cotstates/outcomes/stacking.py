@@ -23,12 +23,12 @@ PRIORS = {
     "vectors": 1.0,
 }
 """The spread of each standardised weight. A part with many columns gets less for each."""
-POSITION = ("position", "number")
-BASELINE = (*POSITION, "length", "logprobs", "cues")
+BASELINE = ("position", "number", "length", "logprobs", "cues")
 MODELS = {
-    "position": POSITION,
-    "length": (*POSITION, "length"),
-    "logprobs": (*POSITION, "length", "logprobs"),
+    # `number` would add only noise to these three, and so weaken them as controls.
+    "position": ("position",),
+    "length": ("position", "length"),
+    "logprobs": ("position", "length", "logprobs"),
     "baseline": BASELINE,
     "states": (*BASELINE, "states"),
     "vectors": (*BASELINE, "vectors"),
