@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from torch import Tensor
 from torch.nn.modules.module import register_module_forward_hook
 
 import cotstates as cs
@@ -55,7 +56,9 @@ def test_only_risk_takes_the_tokens_logits(tiny_settings, tmp_path, risk):
     vocabulary, sizes = load_network(tiny_settings["model"]).config.vocab_size, []
 
     def count(module, _, output):
-        if getattr(module, "out_features", None) == vocabulary:
+        # The head is known by its output, since its class depends on the CPU.
+        is_layer = isinstance(output, Tensor) and not any(module.children())
+        if is_layer and output.shape[-1] == vocabulary:
             sizes.append(output.numel() // vocabulary)
 
     with register_module_forward_hook(count):
