@@ -14,8 +14,9 @@ from cotstates.cache.features import (
     feature_namespace,
     targets,
 )
+from cotstates.cache.progress import progress_bar
 from cotstates.cache.resolve import record_dtype
-from cotstates.cache.workspace import Workspace, progress_bar
+from cotstates.cache.workspace import Workspace
 from cotstates.errors import CotstatesError
 from cotstates.llm.backend import CapturedActivations
 from cotstates.llm.extraction import (
@@ -89,7 +90,7 @@ def extract_and_store(
     network = load_network(model, random_weights=spec.embedding.random_weights)
     workspace.device = devices_of(network)
     tokens, extractors = [p.tokens for p in prepared], [(t.layer, t.extractor) for t in wanted]
-    with progress_bar("Reading (tokens)", sum(len(t.response) for t in tokens)) as advance:
+    with progress_bar("Reading", sum(len(t.response) for t in tokens)) as advance:
         batches = extract(
             network,
             tokens,

@@ -14,6 +14,7 @@ import numpy as np
 from cotstates.arrays import Arrays
 from cotstates.cache.disk import Namespace, digest
 from cotstates.cache.features import FeatureSpec, FeatureTarget, targets
+from cotstates.cache.progress import progress_bar
 from cotstates.cache.resolve import (
     as_recorded,
     backend_for,
@@ -22,7 +23,7 @@ from cotstates.cache.resolve import (
     thinking_profile,
     traces_show_thinking,
 )
-from cotstates.cache.workspace import Workspace, progress_bar
+from cotstates.cache.workspace import Workspace
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.backend import (
     Backend,
@@ -99,7 +100,7 @@ class CachedGenerator:
             announce(list(missing.values()))
             seeds = (int(digest(key, self.generation.seed), 16) % 2**31 for key in wanted)
             asked = [replace(requests[missing[key]], seed=next(seeds)) for key in wanted]
-            with progress_bar(f"Generating ({self.what})", len(asked)) as advance:
+            with progress_bar("Generating", len(asked), self.what) as advance:
                 for batch in self.backend.generate(asked, advance, self._layers):
                     done = {wanted[i]: r for i, r in batch.items() if isinstance(r, Completion)}
                     if rows := {key: _row(reply) for key, reply in done.items()}:

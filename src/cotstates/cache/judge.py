@@ -7,7 +7,8 @@ from contextlib import closing
 import numpy as np
 
 from cotstates.cache.disk import Namespace, digest
-from cotstates.cache.workspace import Workspace, progress_bar
+from cotstates.cache.progress import progress_bar
+from cotstates.cache.workspace import Workspace
 from cotstates.errors import require
 from cotstates.llm.backend import FailedRequest
 from cotstates.llm.judge import Judge, ask_all
@@ -109,7 +110,7 @@ def _send(
 ) -> dict[str, Answer]:
     keys, found = list(queries), dict[str, Answer]()
     answers = ask_all(judge, list(queries.values()))
-    with progress_bar("Judging", len(keys)) as advance, closing(answers):
+    with progress_bar("Judging", len(keys), "requests") as advance, closing(answers):
         for index, answer in answers:
             found[keys[index]] = answer
             if isinstance(answer, FailedRequest):

@@ -8,7 +8,8 @@ import numpy as np
 
 from cotstates.arrays import Floats
 from cotstates.cache.disk import Namespace, digest
-from cotstates.cache.workspace import Workspace, progress_bar
+from cotstates.cache.progress import progress_bar
+from cotstates.cache.workspace import Workspace
 from cotstates.embedding.base import Embedding
 from cotstates.llm.checkpoints import known_commit
 from cotstates.llm.settings import Model
@@ -77,7 +78,7 @@ def _read(
     network = load_network(reader, random_weights=random_weights)
     workspace.device = devices_of(network)
     total = sum(int(window.sizes.sum()) for each in windows.values() for window in each)
-    with progress_bar("Reading (tokens)", total) as advance:
+    with progress_bar("Reading", total) as advance:
         for keys in _in_files(passages):
             some = [window for key in keys for window in windows[key]]
             found = iter(read_windows(network, some, reader.batch_tokens, advance))

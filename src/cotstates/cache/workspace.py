@@ -1,15 +1,11 @@
-"""What a run's costly stages share: the cache, timers, warnings and progress bars."""
+"""What a run's costly stages share: the cache, timers and warnings."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any, Literal
-
-from rich import progress
-from rich.console import Console
 
 from cotstates.arrays import Arrays
 from cotstates.cache.disk import Cache, Namespace
@@ -20,7 +16,6 @@ from cotstates.traces.records import Question
 log = logging.getLogger(__name__)
 
 ReadAhead = Literal["auto", "all", "none"]
-SECONDS_A_LINE = 15.0
 
 
 class NotCached(CotstatesError):
@@ -112,32 +107,3 @@ class Workspace:
                 compute(missing)
         yield from stored()
         require(not waiting, f"{namespace.folder} was emptied during the run")
-
-
-@contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, or a line now and then in a file.
-
-    Call what it yields with the amount done since the last call, which may be 0.
-    """
-    console = Console(stderr=True)
-    columns = (
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-    )
-    with progress.Progress(*columns, console=console, refresh_per_second=2) as bar:
-        task = bar.add_task(title, total=total)
-        started = last_line = time.monotonic()
-
-        def advance(amount: int) -> None:
-            nonlocal last_line
-            bar.advance(task, amount)
-            is_live = console.is_interactive or console.is_jupyter
-            if not is_live and (now := time.monotonic()) - last_line >= SECONDS_A_LINE:
-                done, elapsed = bar.tasks[0].completed, timedelta(seconds=round(now - started))
-                console.out(f"{title}: {done:.0f} of {total} after {elapsed}", highlight=False)
-                last_line = now
-
-        yield advance

@@ -9,7 +9,8 @@ import pandas as pd
 
 from cotstates.arrays import Floats, Ints
 from cotstates.cache.disk import digest
-from cotstates.cache.workspace import Workspace, progress_bar
+from cotstates.cache.workspace import Workspace
+from cotstates.support.heartbeat import doing
 
 SAMPLE = 2000
 PERPLEXITY = 30.0
@@ -29,9 +30,8 @@ def tsne_layout(rows: Ints, vectors: Floats, workspace: Workspace) -> pd.DataFra
     key = digest(hashlib.sha256(sample.data).hexdigest(), sample.shape)
 
     def compute(_: Mapping[str, int]) -> None:
-        with progress_bar("t-SNE (steps)", len(sample)) as advance:
+        with doing(f"Laying out {len(sample):,} steps by t-SNE"):
             namespace.put({key: {"points": _tsne(sample)}})
-            advance(len(sample))
 
     # This needs no model, so `cache_only` does not forbid it.
     free = replace(workspace, cache_only=False)
