@@ -58,7 +58,10 @@ def profile_from_name(name: str, chat: Chat) -> ThinkingProfile:
     """Judge by the name, for a model whose files are not at hand."""
     name = name.lower()
     is_known = _THINKS.search(name) and not name.endswith("-base")
-    if _has_no_think(chat) or any(chat.template_options.get(key) is False for key in _SWITCHES):
+    is_off = any(chat.template_options.get(key) is False for key in _SWITCHES)
+    if "smollm3" in name and "/think" in (chat.system_prompt or ""):
+        is_off = False  # its template puts the system prompt before the switch
+    if is_off or _has_no_think(chat):
         return ThinkingProfile(False, _recommended_sampling(name))
     return ThinkingProfile(True if is_known else None, _recommended_sampling(name))
 
