@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any, Self, TypeVar
 
+from cotstates.result.links import Steps
 from cotstates.stats.estimate import Estimate
 
 Value = TypeVar("Value")
@@ -30,6 +31,8 @@ class Finding:
     A value may be a number, a text, an `Estimate`, a `State`, a `TraceId`, another finding as a
     clause, or a list of these. A list is written "a, b and c", unless its format gives the
     separator, as in `{path: → }`. Users' text always goes in a value, never in the template.
+
+    Values of the type `Steps`, which the template leaves out, say what the claim is about.
     """
 
     def __init__(self, template: str, /, **values: Any) -> None:
@@ -46,6 +49,14 @@ class Finding:
     @property
     def trace_ids(self) -> list[str]:
         return [trace.trace_id for trace in self._cited(TraceId)]
+
+    @property
+    def links(self) -> list[Steps]:
+        """Its `Steps` and those of its clauses; or else the traces and states that it names."""
+        return list(self._cited(Steps)) or [
+            *(Steps(trace_ids=[trace_id]) for trace_id in dict.fromkeys(self.trace_ids)),
+            *(Steps(state=state) for state in dict.fromkeys(self.states)),
+        ]
 
     @property
     def estimates(self) -> list[Estimate]:
