@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, get_args
 from cotstates.errors import require, require_choice, require_number, require_whole
 
 Direction = Literal["state", "random"]
+Places = Literal["auto", "steps", "paragraphs"] | int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ class Intervention:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer(Intervention):
-    """Force the model to answer before its first step, and after each.
+    """Force the model to answer before its first step, and at places along its reasoning.
 
     Parameters
     ----------
@@ -44,6 +45,9 @@ class Answer(Intervention):
         The most tokens of a forced answer. It ends sooner if its line or its box closes.
     traces : int or None
         How many traces to use, spread over as many questions as possible. None is all.
+    places : {"auto", "steps", "paragraphs"} or int
+        Where in the thinking, or in a trace that has none. `"auto"` is after every step of a short
+        trace, and ever further apart in a long one. A number is at most so many, evenly spread.
     """
 
     kind = "answer"
@@ -52,6 +56,7 @@ class Answer(Intervention):
     cue: str = "\n\nThe final answer is"
     max_new_tokens: int = 256
     traces: int | None = None
+    places: Places = "auto"
 
     def __post_init__(self) -> None:
         require(
@@ -59,6 +64,7 @@ class Answer(Intervention):
             f"intervention.cue must be the words that lead to the answer, not {self.cue!r}",
         )
         require_whole("intervention.max_new_tokens", self.max_new_tokens, 1)
+        require_whole("intervention.places", self.places, 1, or_else=["auto", "steps", "paragraphs"])
         require_whole("intervention.traces", self.traces, 1, or_else=[None])
 
 

@@ -179,6 +179,11 @@ def ends_while_thinking(response: str) -> bool:
     return thinking is not None and not thinking.is_closed
 
 
+def has_thinking(response: str) -> bool:
+    """Whether any text is in it. A model whose thinking is turned off may write an empty block."""
+    return bool(TAGS.sub("", response[: thinking_end(response)]).strip())
+
+
 def thinking_end(response: str) -> int:
     """The offset just past the thinking, or 0 if there is none.
 

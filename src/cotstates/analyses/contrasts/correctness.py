@@ -43,15 +43,9 @@ def predict_correctness(corpus: Corpus, sequences: Sequences, seed: int) -> Evid
     right, wrong = corpus.right & is_sampled, corpus.wrong & is_sampled
     graded = np.flatnonzero(comparable(right, wrong, corpus.writer_index))
     right = right[graded]
-    questions, writers = (
-        np.unique(index[graded], return_inverse=True)[1]
-        for index in (corpus.question_index, corpus.writer_index)
-    )
-
-    folds = question_folds(questions, seed, balance=centred(right[:, None] * 1.0, writers)[:, 0])
-    lengths = np.array([corpus.sum_by_trace(corpus.n_tokens)[graded], corpus.lengths[graded]])
+    questions, writers, folds = _design(corpus, graded, seed)
+    lengths, length = _lengths(corpus, graded, writers)
     states = _scaled(centred(_state_features(sequences, graded), writers))
-    length = _scaled(centred(np.log(lengths.T), writers))
     both = np.hstack([length, _residualised(states, lengths, writers, questions)])
     scores = [_held_out_scores(x, right, folds, writers) for x in (states, length, both)]
 
@@ -71,6 +65,29 @@ def predict_correctness(corpus: Corpus, sequences: Sequences, seed: int) -> Evid
     return measured(
         **{name: Estimate(value, *each, n_questions=n_questions) for name, value, each in found}
     )
+
+
+def scores_by_length(corpus: Corpus, graded: Ints, seed: int) -> Floats:
+    """The held-out scores behind `length_auroc`, which are higher for a right answer."""
+    _, writers, folds = _design(corpus, graded, seed)
+    _, length = _lengths(corpus, graded, writers)
+    return _held_out_scores(length, corpus.right[graded], folds, writers)
+
+
+def _design(corpus: Corpus, graded: Ints, seed: int) -> tuple[Ints, Ints, Ints]:
+    """Each of these traces' question, writer and fold."""
+    questions, writers = (
+        np.unique(index[graded], return_inverse=True)[1]
+        for index in (corpus.question_index, corpus.writer_index)
+    )
+    balance = centred(corpus.right[graded, None] * 1.0, writers)[:, 0]
+    return questions, writers, question_folds(questions, seed, balance=balance)
+
+
+def _lengths(corpus: Corpus, graded: Ints, writers: Ints) -> tuple[Ints, Floats]:
+    """(2, n_graded) the tokens and the steps, and (n_graded, 2) the features made of them."""
+    lengths = np.array([corpus.sum_by_trace(corpus.n_tokens)[graded], corpus.lengths[graded]])
+    return lengths, _scaled(centred(np.log(lengths.T), writers))
 
 
 def _state_features(sequences: Sequences, traces: Ints) -> Floats:

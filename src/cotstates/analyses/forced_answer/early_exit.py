@@ -51,7 +51,7 @@ def score_early_exit(forced: ForcedAnswers, seed: int) -> Evidence:
     found: list[list[Estimate]] = [[]] * len(names)
     if enough_questions(questions):
         outcomes = np.array([_outcomes(forced, span, lengths) for span in spans])
-        found = _scores(outcomes, points.trace_tokens[firsts], questions, seed)
+        found = _scores(outcomes, points.last_tokens[firsts], questions, seed)
     table = pd.DataFrame(rules, columns=["rule", "setting"])
     for name, column in zip(names, found, strict=True):
         table = table.join(pd.DataFrame([each.columns(name) for each in column or [Estimate()]]))
@@ -61,7 +61,7 @@ def score_early_exit(forced: ForcedAnswers, seed: int) -> Evidence:
 def _outcomes(forced: ForcedAnswers, span: slice, lengths: Ints) -> Floats:
     """(3, n_rules) the tokens that each rule spends, its outcome, and whether it stops early."""
     trace, tokens = forced.points.traces[span.start], forced.points.tokens[span]
-    # At its last point a trace has ended: it gives its own answer, and nothing is forced.
+    # At its last point the reasoning has ended: the trace gives its own answer, unforced.
     costs = np.append(forced.n_tokens[span][:-1], 0)
     outcomes = np.append(forced.outcomes[span][:-1], np.array(trace.is_right, float))
     answers, last = (

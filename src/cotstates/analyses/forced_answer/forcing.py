@@ -27,7 +27,7 @@ from cotstates.llm.settings import Generation, Model
 from cotstates.traces.grading.graders import grade_response
 from cotstates.traces.records import Trace
 from cotstates.traces.segmentation.split import Segmentation
-from cotstates.traces.thinking import closing_at
+from cotstates.traces.thinking import closing_at, has_thinking, thinking_end
 
 FIRST_TOKEN_LIMIT = 16
 """The tokens that every forced answer is given at first."""
@@ -134,7 +134,7 @@ def force_answers(
 ) -> ForcedAnswers:
     """Close any open thinking at each point, add the cue, and grade the greedy completion."""
     prefixes = [
-        TracePrefix(trace, end, closing_at(trace.response, end) + answer.cue)
+        _prefix(trace, end, answer.cue)
         for trace, end in zip(points.traces, points.offsets, strict=True)
     ]
     rows = _generate_until_closed(
@@ -172,6 +172,13 @@ def force_answers(
         ),
         is_missing=missing,
     )
+
+
+def _prefix(trace: Trace, end: int, cue: str) -> TracePrefix:
+    """The last step of the thinking may run on into the reply, which holds the answer."""
+    if has_thinking(trace.response):
+        end = min(end, thinking_end(trace.response))
+    return TracePrefix(trace, end, closing_at(trace.response, end) + cue)
 
 
 def answer_line(cue: str, written: str) -> AnswerLine:

@@ -3,6 +3,9 @@
 A point is settled when its forced answer and all later ones are the trace's final answer. Some
 forced answers are cut off or cannot be read, so each interval covers both extremes: that all of
 those agree with the final answer, and that none does.
+
+Where the points are several steps apart, tokens count from the first settled point, though the
+answer may have settled at any step since the one before.
 """
 
 from collections.abc import Sequence
@@ -30,7 +33,7 @@ from cotstates.traces.grading.grade import equivalence_classes
 
 POSITION_BINS = 10
 _ACCURACIES = ("no_reasoning_accuracy", "full_reasoning_accuracy", "reasoning_gain")
-_SHARES = ("settled_token_share", "control_settled_token_share")
+_SETTLING = ("settled_token_share", "control_settled_token_share", "settled_tokens", "settled_step")
 
 
 def measure_settling(forced: ForcedAnswers, states: Ints, seed: int) -> Evidence:
@@ -59,12 +62,12 @@ def measure_settling(forced: ForcedAnswers, states: Ints, seed: int) -> Evidence
     evidence |= _warn_of_ungraded(forced)
     if not mostly_finished(*forced.n_finished_and_cut_off):
         reason = too_few_finished(*forced.n_finished_and_cut_off)
-        return evidence | left_out([*_ACCURACIES, *_SHARES, "settled_step"], reason)
+        return evidence | left_out([*_ACCURACIES, *_SETTLING], reason)
     evidence |= _accuracies(forced)
     if not enough_questions(points.question, counted):
         n = count_questions(points.question, counted)
         what = "questions with a finished trace whose answers can be read"
-        return evidence | withheld([*_SHARES, "settled_step"], n, what)
+        return evidence | withheld(_SETTLING, n, what)
     if n_without := finals.count(None):
         evidence |= warning(
             f"{n_without} of {len(finals)} traces are left out of settled_token_share: they were "
@@ -78,35 +81,56 @@ def _settling(
     points: Points, counted: Bools, settled: Bools, control: Bools, states: Ints, seed: int
 ) -> Evidence:
     """The share of tokens after settling: in all, for the control, and by state."""
-    kept = counted[points.follows_step]
-    rows, questions = points.rows[kept], points.question[points.follows_step][kept]
-    sizes = points.corpus.n_tokens[rows]
+    corpus, (rows, ends) = points.corpus, points.steps_passed
+    rows, ends = rows[counted[ends]], ends[counted[ends]]
+    questions, sizes = points.question[ends], corpus.n_tokens[rows]
+
+    def comes_after(is_settled: Bools) -> Bools:
+        """For each step, whether a settled point stands between it and the trace's first step."""
+        return np.asarray((is_settled & points.follows_step)[ends - 1])
 
     def share_after(scenarios: Bools) -> Estimate:
         observed, least, most = (
-            bounded_mean(questions, _comes_after(points, each)[kept], sizes) for each in scenarios
+            bounded_mean(questions, comes_after(each), sizes) for each in scenarios
         )
         return widened(observed, least.low, most.high)
 
+    after = comes_after(settled[0])
+    leads_to_first = settled[0][ends] & ~after
+    is_first = leads_to_first & (corpus.position[rows] == points.step[ends])
+    _, firsts, trace = np.unique(points.trace[ends], return_index=True, return_inverse=True)
     evidence = measured(
-        settled_token_share=share_after(settled), control_settled_token_share=share_after(control)
+        settled_token_share=share_after(settled),
+        control_settled_token_share=share_after(control),
+        settled_tokens=_tokens_after(
+            questions[firsts], [np.bincount(trace, sizes * comes_after(s)) for s in settled], seed
+        ),
     )
-    after = _comes_after(points, settled[0])[kept]
-    is_first = settled[0][points.follows_step][kept] & ~after
+    if (points.n_new_steps[ends] > 1).any():
+        may_come_after = leads_to_first & (corpus.position[rows] > points.step[ends - 1] + 1)
+        evidence |= measured(unresolved_token_share=sizes[may_come_after].sum() / sizes.sum())
     if enough_questions(questions, is_first):
-        steps = points.corpus.position[rows][is_first]
+        steps = corpus.position[rows][is_first]
         (mean_step,) = bootstrap_means(questions[is_first], [steps], seed)
         evidence |= measured(settled_step=mean_step)
     else:
         n = count_questions(questions, is_first)
         evidence |= withheld(["settled_step"], n, "questions whose answer settles")
+    position = (corpus.tokens_so_far[rows] - sizes / 2) / points.last_tokens[ends]
     steps = pd.DataFrame({"question": questions, "n_tokens": sizes, "state": states[rows]}).assign(
         after=after,
-        is_first=is_first,
-        expected=_by_position(after, points.corpus.relative_position[rows], sizes),
+        # Of several steps between two points, any may be the one.
+        is_first=is_first & (points.n_new_steps[ends] == 1),
+        expected=_by_position(after, position, sizes),
     )
     by_state = [_state_row(steps, state, seed) for state in np.unique(states[rows])]
     return evidence | Evidence(tables={"settling": pd.DataFrame(by_state)})
+
+
+def _tokens_after(questions: Ints, by_trace: Sequence[Floats], seed: int) -> Estimate:
+    """A trace's mean. `by_trace` has the counts as observed, at their least and at their most."""
+    observed, least, most = bootstrap_means(questions, by_trace, seed)
+    return widened(observed, least.value, least.low, most.value, most.high)
 
 
 def _settled(forced: ForcedAnswers, finals: Sequence[str | None]) -> Bools:
@@ -136,11 +160,6 @@ def _of_other_questions(finals: Sequence[str | None], points: Points) -> list[st
     order = sorted(first)
     following = dict(zip(order, order[1:] + order[:1], strict=True))
     return [first[following[q]] if q in following else None for q in questions]
-
-
-def _comes_after(points: Points, settled: Bools) -> Bools:
-    """For each step, whether an earlier step of its trace is settled."""
-    return np.roll(settled & points.follows_step, 1)[points.follows_step]
 
 
 def _warn_of_ungraded(forced: ForcedAnswers) -> Evidence:
@@ -210,4 +229,12 @@ def _state_row(steps: pd.DataFrame, state: int, seed: int) -> dict[str, float]:
         **observed.columns("after_share"),
         "expected_share": by_position.value,
         **excess.columns("excess"),
+        **_share_of(state, steps[steps["after"]]).columns("share_after"),
+        **_share_of(state, steps[~steps["after"]]).columns("share_before"),
     }
+
+
+def _share_of(state: int, steps: pd.DataFrame) -> Estimate:
+    """The state's share of these steps' tokens."""
+    questions, states, sizes = (steps[name].to_numpy() for name in ("question", "state", "n_tokens"))
+    return bounded_mean(questions, states == state, sizes) if len(steps) else Estimate()

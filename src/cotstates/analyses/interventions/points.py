@@ -1,9 +1,10 @@
-"""The points from which a trace is continued: before its first step, and after each."""
+"""The points from which a trace is continued: before its first step, and after all or some."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from cotstates.analyses.evidence import Evidence
 from cotstates.arrays import Bools, Ints
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.records import Question, Trace
-from cotstates.traces.thinking import opener_length
+from cotstates.traces.thinking import TAGS, has_thinking, opener_length, thinking_end
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,6 +34,11 @@ class Points:
         step = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         return cls(corpus=corpus, trace=np.repeat(traces, sizes), step=step)
 
+    def only(self, is_kept: Bools) -> "Points":
+        """Some of the points. That before a trace's first step is always kept."""
+        is_kept = is_kept | (self.step == 0)
+        return replace(self, trace=self.trace[is_kept], step=self.step[is_kept])
+
     @cached_property
     def traces(self) -> list[Trace]:
         """Each point's trace."""
@@ -41,8 +47,8 @@ class Points:
     @cached_property
     def spans(self) -> list[slice]:
         """Each trace's points."""
-        firsts = np.flatnonzero(self.step == 0)
-        return [slice(at, at + self.corpus.lengths[self.trace[at]] + 1) for at in firsts]
+        firsts = np.flatnonzero(self.step == 0).tolist()
+        return [slice(*ends) for ends in pairwise([*firsts, len(self.step)])]
 
     @cached_property
     def follows_step(self) -> Bools:
@@ -50,7 +56,21 @@ class Points:
 
     @cached_property
     def is_last(self) -> Bools:
-        return np.asarray(self.step == self.corpus.lengths[self.trace])
+        """Whether no point of its trace follows. Steps may."""
+        return np.roll(self.step == 0, -1)
+
+    @cached_property
+    def n_new_steps(self) -> Ints:
+        """The steps since the point before; 0 for a trace's first."""
+        return np.diff(self.step, prepend=0).clip(min=0)
+
+    @cached_property
+    def steps_passed(self) -> tuple[Ints, Ints]:
+        """Every step up to its trace's last point: its row in the corpus, and the next point."""
+        sizes = self.n_new_steps
+        point = np.repeat(np.arange(len(sizes)), sizes)
+        steps_left = np.cumsum(sizes)[point] - np.arange(len(point))
+        return (self.corpus.first_row[self.trace] + self.step)[point] - steps_left, point
 
     @cached_property
     def rows(self) -> Ints:
@@ -75,21 +95,41 @@ class Points:
         return np.asarray(self.corpus.sum_by_trace(self.corpus.n_tokens)[self.trace], int)
 
     @cached_property
+    def last_tokens(self) -> Ints:
+        """The tokens before its trace's last point."""
+        return self.tokens[self.is_last][np.cumsum(self.step == 0) - 1]
+
+    @cached_property
     def offsets(self) -> list[int]:
         """The response's characters before the point. An opening `<think>` is no reasoning."""
         offsets = []
         for span in self.spans:
-            response, first = self.traces[span.start].response, self.trace[span.start]
-            row = self.corpus.first_row[first]
-            texts = self.corpus.texts[row : row + self.corpus.lengths[first]]
-            ends = response.index(texts[0]) + np.cumsum([len(text) for text in texts])
-            offsets += [min(opener_length(response), int(ends[0])), *ends.tolist()]
+            ends = step_ends(self.corpus, self.trace[span.start])
+            start = min(opener_length(self.traces[span.start].response), ends[0])
+            offsets += np.append(start, ends)[self.step[span]].tolist()
         return offsets
 
     def table(self) -> pd.DataFrame:
         """The columns with which every table of points begins."""
         ids = [trace.trace_id for trace in self.traces]
         return pd.DataFrame({"trace_id": ids, "step": self.step, "tokens_so_far": self.tokens})
+
+
+def step_ends(corpus: Corpus, index: int) -> Ints:
+    """The character of a trace's response at which each of its steps ends."""
+    row = corpus.first_row[index]
+    texts = corpus.texts[row : row + corpus.lengths[index]]
+    return corpus.traces[index].response.index(texts[0]) + np.cumsum(list(map(len, texts)))
+
+
+def count_thinking_steps(corpus: Corpus, index: int) -> int:
+    """A trace's steps up to the last that has any of its thinking; 0 if it does not think."""
+    response = corpus.traces[index].response
+    if not has_thinking(response):
+        return 0
+    thinking = response[: thinking_end(response)]
+    end = len(TAGS.sub(lambda tag: " " * len(tag[0]), thinking).rstrip())
+    return int(min(np.searchsorted(step_ends(corpus, index), end) + 1, corpus.lengths[index]))
 
 
 def select_traces(items: Sequence[Trace | Question], n: int | None, *, needs_answer: bool) -> Bools:

@@ -24,6 +24,8 @@ from cotstates.analyses.risk.findings import (
     RISK_MODELS,
     SCOPES,
     SELECTION_RULES,
+    STEP_RULES,
+    first_errors,
     risk_findings,
 )
 from cotstates.analyses.risk.first_error import locate_errors
@@ -188,6 +190,8 @@ class Risk(ModelAnalyser):
             RISK_MODELS=RISK_MODELS,
             RISK_GAINS_OVER=RISK_GAINS_OVER,
             SCOPES=SCOPES,
+            STEP_RULES=STEP_RULES,
+            first_errors=first_errors,
             SELECTION_RULES=SELECTION_RULES,
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cotstates.analyses.contrasts.correctness import scores_by_length
 from cotstates.analyses.evidence import Evidence, left_out, measured, warning
 from cotstates.analyses.risk import ranking
 from cotstates.analyses.risk.fitted import held_out_risk
@@ -22,6 +23,8 @@ COMPARED = {"length": None, "logprobs": "length", "baseline": "logprobs"} | dict
     ("states", "vectors", "all"), "baseline"
 )
 """Each model, and the one that its gain is over."""
+LENGTH_ALONE = "length_alone"
+"""The model of `length_auroc`, so that a run has one figure for length alone."""
 NAMES = {
     "overall": ("failure_auroc", "failure_baseline_auroc", "failure_gain"),
     "within": ("within_question_auroc", "within_question_baseline_auroc", "within_question_gain"),
@@ -37,6 +40,7 @@ def predict_failure(tasks: Tasks) -> tuple[Floats | None, Evidence]:
     every = {model: held_out_risk(tasks, model) for model in COMPARED}
     traces = tasks.compared()
     risks = {model: risk[traces] for model, risk in every.items()}
+    risks[LENGTH_ALONE] = -scores_by_length(tasks.corpus, traces, tasks.seed)
     rows, evidence = _compared("overall", ranking.overall(risks, traces, tasks))
     n_writers = len(np.unique(tasks.corpus.writer_index[traces]))
     if (n_mixed := ranking.n_mixed(traces, tasks)) >= MIN_TO_FIT:
@@ -65,7 +69,8 @@ def _compared(scope: str, aurocs: Aurocs) -> tuple[list[dict[str, Any]], Evidenc
         {"scope": scope, "model": model, "n_questions": aurocs.n_questions, "over": other}
         | aurocs.auroc(model).columns("auroc")
         | (aurocs.gain(model, other).columns("gain") if other else {})
-        for model, other in COMPARED.items()
+        | (aurocs.gain("all", model).columns("risk_lead") if model != "all" else {})
+        for model, other in ({LENGTH_ALONE: None} | COMPARED).items()
     ]
     found = aurocs.auroc("all"), aurocs.auroc("baseline"), aurocs.gain("all", "baseline")
     return rows, measured(**dict(zip(NAMES[scope], found, strict=True)))

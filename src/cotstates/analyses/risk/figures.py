@@ -14,7 +14,7 @@ from cotstates.result.record import Result
 from cotstates.stats.estimate import ends_of
 
 GAINS = {
-    "logprobs": "Log-probabilities, over length",
+    "logprobs": "Log-probabilities, over all lengths",
     "baseline": "Cues in the text, over both",
     "states": "States, over all three",
     "vectors": "Vectors, over all three",

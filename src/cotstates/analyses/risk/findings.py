@@ -3,24 +3,33 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from cotstates.arrays import Bools
+from cotstates.display.declarations import Row, rows
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
 
 CHANCE = 0.5
+CLOSE = 0.05
+"""Two shares that differ by no more are about the same, in a sentence."""
 RISK_MODELS = {
     "longest": "The longest step",
     "least_likely": "The least likely step",
     "writer": "Only its model and group: a control",
     "position": "Position",
-    "length": "Length",
-    "logprobs": "With log-probabilities",
+    "length_alone": "Length alone",
+    "length": "With the longest step and the question",
+    "logprobs": "With log-probabilities too",
     "baseline": "With cues in the text too: the baseline",
     "states": "Baseline and states",
     "vectors": "Baseline and vectors",
     "all": "Baseline, states and vectors: the risk",
 }
-RISK_GAINS_OVER = {"length": "length", "logprobs": "log-probabilities", "baseline": "the baseline"}
+STEP_RULES = RISK_MODELS | {"length": "Position and length"}
+RISK_GAINS_OVER = {"length": "the row above", "logprobs": "the row above", "baseline": "the baseline"}
 SCOPES = {"overall": "All traces", "within": "Within a question"}
 SELECTION_RULES = {
     "random": "A random one",
@@ -41,39 +50,90 @@ _IN_A_SENTENCE = {
 
 
 def risk_findings(run: Result) -> list[Finding]:
-    return [*_failure(run), *_writers(run), *_early(run), *_first_error(run), *_selection(run)]
+    """What was found comes first, and then what qualifies it or adds to it."""
+    found = [*_failure(run), *_first_error(run), *_within_question(run), *_selection(run)]
+    if not found and "failure_auroc" in run.omitted:
+        return [Finding("Risk is not measured: {reason}.", reason=run.omitted["failure_auroc"])]
+    return [*found, *_early(run), *_error_states(run), *_writers(run)]
+
+
+def first_errors(state: int | None = None) -> Steps:
+    """The steps that the file marks as the first wrong ones."""
+
+    def are_marked(run: Result) -> Bools:
+        return np.broadcast_to(run.steps.get("is_first_error", False), len(run.steps))
+
+    return Steps(state=state, where=are_marked, called="first wrong steps")
 
 
 def _failure(run: Result) -> Iterator[Finding]:
     if "failure_auroc" not in run.metrics:
         return
-    overall, within = run.estimate("failure_auroc"), run.estimate("within_question_auroc")
-    yield Finding(
-        "Risk {verb} wrong answers from right, with an AUROC of {auroc}; a baseline of lengths, "
-        "log-probabilities and cues in the text gives {baseline:.2f}. {gain}",
-        verb="tells" if overall.is_above(CHANCE) else "is not shown to tell",
-        auroc=_ranged(overall),
-        baseline=run.metrics["failure_baseline_auroc"],
-        gain=_gain(run.estimate("failure_gain")),
+    auroc, rivals = run.estimate("failure_auroc"), _by_model(run, "failure")
+    tells = auroc.is_above(CHANCE)
+    baseline = Finding(
+        "a baseline that also knows log-probabilities and cues in the text ({auroc:.2f})",
+        auroc=run.metrics["failure_baseline_auroc"],
     )
-    if "within_question_auroc" not in run.metrics:
-        yield Finding(
-            "Too few questions have both kinds of answer to tell how much of that is difficulty."
-        )
-    elif within.is_above(CHANCE):
-        yield Finding(
-            "Among the samples of one question it is {auroc}, against the baseline's "
-            "{baseline:.2f}. {gain}",
-            auroc=_ranged(within),
-            baseline=run.metrics["within_question_baseline_auroc"],
-            gain=_gain(run.estimate("within_question_gain")),
-        )
+    # Runs of 0.1.0 have only the richer model of length.
+    alone = rivals.get("length_alone", rivals["length"])
+    length = Finding("length alone ({auroc:.2f})", auroc=alone["auroc"])
+    gain = run.estimate("failure_gain")
+    # A held-out AUROC far under 0.5 is noise, and a lead over that is none.
+    beats_length = tells and _risk_beats(alone) and _risk_beats(rivals["length"])
+    if tells and gain.is_above():
+        against = "It beats {length} and {baseline}: states and vectors add {gain}."
+        if not beats_length:
+            against = "It beats {baseline} by {gain}, but is not shown to beat {length}."
+    elif beats_length:
+        against = "It beats {length}, but is not shown to beat {baseline}, so states and vectors "
+        against += "may add nothing."
     else:
+        against = "It is not shown to beat {length}, or {baseline}."
+    yield Finding(
+        "Risk, the estimated chance that a trace is wrong, {verb} wrong answers from right on "
+        "unseen questions: its AUROC is {auroc}, where 0.5 is a coin toss. " + against,
+        verb="tells" if tells else "is not shown to tell",
+        auroc=_ranged(auroc),
+        length=length,
+        baseline=baseline,
+        gain=_ranged(gain),
+        steps=[Steps(outcome=outcome, order="highest") for outcome in ("wrong", "right")],
+    )
+
+
+def _within_question(run: Result) -> Iterator[Finding]:
+    if "failure_auroc" not in run.metrics:
+        return
+    within, gain = (run.estimate(f"within_question_{name}") for name in ("auroc", "gain"))
+    if within.is_above(CHANCE):
         yield Finding(
-            "Among the samples of one question it is {auroc}, so it is not shown to know more "
-            "than which questions are hard.",
+            "Risk knows more than which questions are hard: among the samples of one question its "
+            "AUROC is {auroc}. That {verb} the baseline's {baseline:.2f}.",
+            auroc=_ranged(within),
+            verb="beats" if gain.is_above() else "is not shown to beat",
+            baseline=run.metrics["within_question_baseline_auroc"],
+        )
+    elif "within_question_auroc" in run.metrics:
+        yield Finding(
+            "Risk is not shown to know more than which questions are hard: among the samples of "
+            "one question its AUROC is {auroc}.",
             auroc=_ranged(within),
         )
+    elif run.estimate("failure_auroc").is_above(CHANCE):
+        yield Finding(
+            "Risk may only know which questions are hard: too few have both a right and a wrong "
+            "answer to tell."
+        )
+
+
+def _by_model(run: Result, table: str) -> dict[str, Row]:
+    every = rows(run.tables[table])
+    return {row["model"]: row for row in every if row.get("scope", "overall") == "overall"}
+
+
+def _risk_beats(rival: Row) -> bool:
+    return Estimate.read(rival, "risk_lead").is_above()
 
 
 def _writers(run: Result) -> Iterator[Finding]:
@@ -99,12 +159,6 @@ def _writers(run: Result) -> Iterator[Finding]:
         )
 
 
-def _gain(gain: Estimate) -> Finding:
-    if gain.is_above():
-        return Finding("States and vectors add {gain}.", gain=_ranged(gain))
-    return Finding("Nothing is shown to beat that baseline.")
-
-
 def _early(run: Result) -> Iterator[Finding]:
     if (table := run.tables.get("early_warning")) is None:
         return
@@ -126,13 +180,35 @@ def _early(run: Result) -> Iterator[Finding]:
 def _first_error(run: Result) -> Iterator[Finding]:
     if "first_error_accuracy" not in run.metrics:
         return
+    found, longest = run.estimate("first_error_accuracy"), _by_model(run, "first_error")["longest"]
+    beats_baseline = run.estimate("first_error_gain").is_above()
+    if _risk_beats(longest):
+        against = "That beats simply taking the longest step ({longest:.0%}), "
+        against += "and also" if beats_baseline else "but is not shown to beat"
+        against += " the baseline ({baseline:.0%})."
+    else:
+        against = "Simply taking the longest step finds it {as_often} ({longest:.0%}), and risk "
+        against += "beats only" if beats_baseline else "is not shown to beat that, or"
+        against += " the baseline ({baseline:.0%})."
     yield Finding(
-        "The highest risk is at the first wrong step in {found.value:.0%} of the traces that have "
-        "one ({found.low:.0%} to {found.high:.0%}), and the baseline's in {baseline:.0%}. {gain}",
-        found=run.estimate("first_error_accuracy"),
+        "The riskiest step is the first wrong one in {found.value:.0%} of the {n:,} traces that "
+        "have one ({found.low:.0%} to {found.high:.0%}). " + against,
+        found=found,
+        n=longest["n_traces"],
+        longest=longest["accuracy"],
+        as_often="at least as often"
+        if longest["accuracy"] >= found.value
+        else "about as often"
+        if longest["accuracy"] >= found.value - CLOSE
+        else "less often here",
         baseline=run.metrics["first_error_baseline"],
-        gain=_gain(run.estimate("first_error_gain")),
+        steps=first_errors(),
     )
+
+
+def _error_states(run: Result) -> Iterator[Finding]:
+    if "first_error_accuracy" not in run.metrics:
+        return
     (row,) = run.tables["error_states"].nlargest(1, "share").to_dict("records")
     if run.states["name"].iloc[row["state"]] and not math.isnan(row["excess"]):
         yield Finding(
@@ -143,6 +219,7 @@ def _first_error(run: Result) -> Iterator[Finding]:
             of_steps=row["step_share"],
             verb="more" if row["p_holm"] <= ALPHA else "not shown to be more",
             expected=row["expected_share"],
+            steps=first_errors(row["state"]),
         )
 
 
