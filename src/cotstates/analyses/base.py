@@ -9,11 +9,12 @@ from cotstates.analyses.inputs import Context, Job, NewSteps, Shard
 from cotstates.analyses.metrics import Metric
 from cotstates.analyses.sweeps import SweepFigure, SweepReport
 from cotstates.analyses.sweeps.design import Sweep
-from cotstates.display.declarations import Annotations, Figure, Section
+from cotstates.display.declarations import Annotations, Figure, Section, SmallTable
 from cotstates.embedding.base import Embedding
 from cotstates.llm.settings import Generation
 from cotstates.result.findings import Finding
 from cotstates.result.method import Method
+from cotstates.result.rank import Rank
 from cotstates.result.record import Record, Result
 from cotstates.traces.records import Trace
 
@@ -38,6 +39,8 @@ class Analyser:
     """Its time is in the metric `seconds_<stage>`; by default the stage is its name."""
     place: ClassVar[int] = 80
     """Where all that it shows comes: the lower, the earlier. See `MIDDLE_PLACE`."""
+    rank: ClassVar[Rank] = Rank.DESCRIPTION
+    """That of its findings, unless one has its own. Within a rank, give the main one first."""
     metrics: ClassVar[Mapping[str, Metric]] = {}
     tables: ClassVar[Sequence[str]] = ()
     """Those that it may make, so that a user's file of such a name is refused before the run."""
@@ -75,8 +78,12 @@ class Analyser:
         return Annotations()
 
     def terminal(self, run: Result) -> Iterable["RenderableType"]:
-        """What a run prints of it besides its findings and metrics."""
+        """What a run prints of it with `verbose`, besides its findings and metrics."""
         return ()
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> "SmallTable | None":
+        """A run prints the first that any analysis gives. `cited` are the states in its answer."""
+        return None
 
     def compare(self, sweep: Sweep) -> SweepReport:
         """What it says across runs; by default each of its figures, for the runs side by side.

@@ -1,6 +1,8 @@
 """The list of analyses, and all that they declare."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from cotstates.analyses.accuracy import Accuracy
@@ -64,8 +66,14 @@ def in_shown_order() -> list[Analyser]:
     return sorted(ANALYSERS, key=lambda each: each.place)
 
 
+def findings_by_analysis(run: Result) -> list[list[Finding]]:
+    """Each with a rank."""
+    return [[found.ranked(each.rank) for found in each.findings(run)] for each in in_shown_order()]
+
+
 def findings_of(run: Result) -> list[Finding]:
-    return [finding for each in in_shown_order() for finding in each.findings(run)]
+    """By rank, so that the answer to the run's question comes first."""
+    return sorted(chain(*findings_by_analysis(run)), key=attrgetter("rank"))
 
 
 def summarise(run: Result) -> list[str]:

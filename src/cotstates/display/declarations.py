@@ -71,6 +71,19 @@ class Section:
         )
 
 
+MOST_SMALL_ROWS = 5
+
+
+@dataclass(frozen=True)
+class SmallTable:
+    """The one table that a run prints: text, in about `MOST_SMALL_ROWS` rows and 100 columns."""
+
+    heads: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    n_left: int = 1
+    """How many of its columns hold words, and are set to the left."""
+
+
 @dataclass
 class TraceNote:
     """Lines of text in one trace."""

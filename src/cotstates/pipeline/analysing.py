@@ -87,6 +87,8 @@ def with_evidence(run: Record, evidence: Evidence, source: str) -> Record:
     tables = {**run.tables, **evidence.tables}
     if evidence.trace_columns:
         tables["traces"] = tables["traces"].assign(**evidence.trace_columns)
+    names = list(tables["states"].get("name", ())) if "states" in tables else []
+    warnings = [*run.warnings, *raised_by(source, evidence.warnings)]
     return replace(
         run,
         steps=run.steps.assign(**evidence.step_columns),
@@ -95,7 +97,7 @@ def with_evidence(run: Record, evidence: Evidence, source: str) -> Record:
         n_questions={**run.n_questions, **evidence.n_questions},
         omitted={**run.omitted, **evidence.omitted},
         verdict=evidence.verdict or run.verdict,
-        warnings=list(dict.fromkeys([*run.warnings, *raised_by(source, evidence.warnings)])),
+        warnings=list(dict.fromkeys(warning.named(names) for warning in warnings)),
         settings={**run.settings, **evidence.settings},
         fitted=run.fitted | evidence.fitted,
     )

@@ -28,6 +28,7 @@ def with_names(analysis: Record, names: Mapping[Any, Any]) -> Record:
     old, new = analysis.states["name"].tolist(), states["name"].tolist()
     _require_distinct(old, new)
     named = replace(analysis, steps=steps, tables={**analysis.tables, "states": states})
+    named = replace(named, warnings=[warning.named(new) for warning in named.warnings])
     for analyser in registry.ANALYSERS:
         named = analyser.renamed(named, old)
     return replace(named, summary=registry.summarise(named))

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from string import Formatter
 from typing import Any, Self, TypeVar
+from uuid import uuid4
 
 from cotstates.result.links import Steps
+from cotstates.result.rank import Rank
 from cotstates.stats.estimate import Estimate
 
 Value = TypeVar("Value")
@@ -59,6 +61,15 @@ class Finding:
         ]
 
     @property
+    def rank(self) -> Rank | None:
+        """The `Rank` among its own values. Without one, it has that of its analysis."""
+        return next((value for value in self.values.values() if isinstance(value, Rank)), None)
+
+    def ranked(self, rank: Rank) -> "Finding":
+        """With this rank, unless it has one."""
+        return Finding(self.template, **self.values, _rank=rank) if self.rank is None else self
+
+    @property
     def estimates(self) -> list[Estimate]:
         return list(self._cited(Estimate))
 
@@ -98,21 +109,60 @@ def listed(parts: Sequence[str]) -> str:
 
 
 class RunWarning(str):
-    """A warning's text. Its `source` is the analysis, or the pipeline's stage, that raised it."""
+    """A warning's text. Its `source` is the analysis, or the pipeline's stage, that raised it.
+
+    One that is made `of` a finding may be a `Rank.DETAIL`, and follows its states' names: its
+    `parts` are texts, and the numbers of the states that stand between them.
+    """
 
     source: str
+    rank: Rank
+    parts: Sequence[str | int]
 
-    def __new__(cls, text: str, source: str) -> Self:
+    def __new__(
+        cls, text: str, source: str, rank: Rank = Rank.LIMIT, parts: Sequence[str | int] = ()
+    ) -> Self:
         warning = super().__new__(cls, text)
-        warning.source = source
+        warning.source, warning.rank, warning.parts = source, rank, parts
         return warning
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        """For `Evidence.warnings`. The run gives it its source and its states' names."""
+        mark, states = uuid4().hex, finding.states
+        marked = [f"{mark}{number}{mark}" for number in range(max(states, default=-1) + 1)]
+        pieces = finding.sentence(marked).split(mark)
+        parts = [int(each) if place % 2 else each for place, each in enumerate(pieces)]
+        rank = Rank.LIMIT if finding.rank is None else finding.rank
+        return cls(finding.sentence(), "", rank, parts if states else ()).named(())
+
+    def named(self, names: Sequence[str]) -> Self:
+        if not self.parts:
+            return self
+        written = [
+            Finding("{state}", state=State(part)).sentence(names) if isinstance(part, int) else part
+            for part in self.parts
+        ]
+        if not written[0] and written[1] == f"state {self.parts[1]}":
+            written[1] = written[1].capitalize()
+        return type(self)("".join(written), self.source, self.rank, self.parts)
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return str(self), self.source
 
 
 def raised_by(source: str, texts: Iterable[str]) -> list[RunWarning]:
-    return [RunWarning(text, source) for text in texts]
+    return [
+        RunWarning(text, source, text.rank, text.parts)
+        if isinstance(text, RunWarning)
+        else RunWarning(text, source)
+        for text in texts
+    ]
+
+
+def note(text: str) -> RunWarning:
+    """A warning that calls for no action."""
+    return RunWarning(text, "", Rank.DETAIL)
 
 
 BEFORE_THE_STATES = ("loading", "writing", "grading", "reading")

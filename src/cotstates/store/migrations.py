@@ -59,6 +59,8 @@ def migrate_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
         "summary": [],
         "n_questions": {},
         "outdated": [],
+        "warning_notes": [],
+        "warning_parts": {},
         **manifest,
         "warning_stages": sources | manifest.get("warning_stages", {}),
     }

@@ -13,6 +13,7 @@ import pandas as pd
 from cotstates.display.text import csv_text
 from cotstates.errors import CotstatesError, require
 from cotstates.result.findings import RunWarning
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.store.migrations import migrate, migrate_manifest
 from cotstates.store.output import recover
@@ -22,6 +23,8 @@ from cotstates.traces.loading.trace_format import load_traces
 FORMAT = 1
 MANIFEST = "run.json"
 IN_MANIFEST = {"name": str, "verdict": str, "warnings": list, "omitted": dict, "settings": dict}
+_ADDED = {"summary": list, "outdated": list, "n_questions": dict}
+_ADDED |= {"warning_notes": list, "warning_parts": dict}
 _COLUMNS = {
     "steps": ("trace_id", "step", "text", "n_tokens", "state", "surprise"),
     "states": ("state", "name", "description", "share", "words"),
@@ -56,10 +59,11 @@ def read_run(folder: str | Path) -> Result:
         require(embeddings is None or len(embeddings) == len(steps), "it lacks a row for each step")
     tables = {name: _table(folder, f"tables/{name}.parquet") for name in manifest["tables"]}
     _check_agreement(folder, steps, tables)
-    sources = manifest["warning_stages"]
+    with _reading(folder, MANIFEST):
+        warnings = [_warning(text, manifest) for text in map(str, manifest["warnings"])]
     run = Result(
         **{name: manifest[name] for name in IN_MANIFEST if name != "warnings"},
-        warnings=[RunWarning(text, sources[text]) for text in map(str, manifest["warnings"])],
+        warnings=warnings,
         summary=tuple(manifest["summary"]),
         n_questions=manifest["n_questions"],
         outdated=frozenset(map(str, manifest["outdated"])),
@@ -84,7 +88,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             for key, kind in (IN_MANIFEST | {"tables": list}).items():
                 require(isinstance(manifest[key], kind), f"`{key}` is not a {kind.__name__}")
             manifest = migrate_manifest(manifest)
-            for key, kind in {"summary": list, "outdated": list, "n_questions": dict}.items():
+            for key, kind in _ADDED.items():
                 require(isinstance(manifest[key], kind), f"`{key}` is not a {kind.__name__}")
             return manifest
     raise CotstatesError(f"{folder} was written by a later cotstates; upgrade to open it")
@@ -94,6 +98,8 @@ def manifest_file(run: Result) -> dict[str, bytes]:
     """The run.json of a run, by its name."""
     plain = {name: getattr(run, name) for name in (*IN_MANIFEST, "n_questions", "summary")}
     plain["warning_stages"] = {warning: warning.source for warning in run.warnings}
+    plain["warning_notes"] = [w for w in run.warnings if w.rank == Rank.DETAIL]
+    plain["warning_parts"] = {warning: warning.parts for warning in run.warnings if warning.parts}
     plain |= {"outdated": sorted(run.outdated)} if run.outdated else {}
     return {MANIFEST: json_bytes({"format": FORMAT, **plain, "tables": list(run.tables)})}
 
@@ -121,6 +127,14 @@ def rounded_csv_files(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
 def spreadsheet_tables(folder: Path) -> dict[str, pd.DataFrame]:
     """The tables of a stored run that `csv_files` takes."""
     return {name: _table(folder, f"tables/{name}.parquet") for name in ("states", "transitions")}
+
+
+def _warning(text: str, manifest: Mapping[str, Any]) -> RunWarning:
+    rank = Rank.DETAIL if text in manifest["warning_notes"] else Rank.LIMIT
+    parts = manifest["warning_parts"].get(text, [])
+    is_sound = len(parts) != 1 and all(type(part) in (str, int) for part in parts)
+    require(is_sound, "`warning_parts` must hold texts and states' numbers")
+    return RunWarning(text, manifest["warning_stages"][text], rank, parts)
 
 
 def _check_agreement(folder: Path, steps: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> None:

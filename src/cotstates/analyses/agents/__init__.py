@@ -26,6 +26,7 @@ from cotstates.display.declarations import Annotations, Figure, Section, TraceNo
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.display.text import one_line
 from cotstates.result.findings import Finding
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.result.steps import stored_corpus
 from cotstates.stats.estimators import bootstrap_means
@@ -50,6 +51,7 @@ class Agents(Analyser):
     name = "agents"
     stage = "behaviour"
     place = 25
+    rank = Rank.COMPARISON
     metrics = METRICS
     tables = ("tools", "around_calls", "around_call_examples")
 

@@ -22,6 +22,7 @@ from cotstates.display.declarations import Row, Section, rows
 from cotstates.display.formats import number
 from cotstates.display.naming import state_titles
 from cotstates.result.findings import Finding
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.states.fitted import label_numbers
 from cotstates.states.training_steps import labels_among
@@ -46,6 +47,7 @@ class Audit(Analyser):
     name = "audit"
     stage = "behaviour"
     place = 35
+    rank = Rank.DETAIL
     metrics = METRICS
     tables = ("audit", "audit_labels")
 

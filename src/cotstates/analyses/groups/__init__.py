@@ -15,6 +15,7 @@ from cotstates.analyses.sweeps.design import Sweep
 from cotstates.display.declarations import Figure, Section, rows
 from cotstates.display.share_basis import basis_of
 from cotstates.result.findings import Finding
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.traces.rest import comparable_groups
 
@@ -32,6 +33,7 @@ class Groups(Analyser):
     name = "groups"
     stage = "behaviour"
     place = 29
+    rank = Rank.COMPARISON
     metrics = METRICS
     tables = ("group_lengths", "group_distances")
 

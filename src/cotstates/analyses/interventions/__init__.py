@@ -22,6 +22,7 @@ from cotstates.errors import require
 from cotstates.interventions.settings import Intervention
 from cotstates.llm.checkpoints import last_part, names_one_model
 from cotstates.result.method import Method
+from cotstates.result.rank import Rank
 from cotstates.traces.calls import require_no_calls
 from cotstates.traces.records import Question, Trace
 
@@ -43,6 +44,7 @@ class InterventionAnalyser(ModelAnalyser, Generic[Settings]):
 
     stage = "intervention"
     place = 10
+    rank = Rank.EXPERIMENT
     settings_class: type[Settings]
 
     def is_requested(self, settings: Mapping[str, Any]) -> bool:

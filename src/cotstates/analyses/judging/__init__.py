@@ -16,6 +16,7 @@ from cotstates.display.formats import MISSING
 from cotstates.display.naming import state_titles
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import Estimate
 from cotstates.traces.complete import complete_traces
@@ -42,6 +43,7 @@ class Judging(Analyser):
     name = "judging"
     stage = "evidence"
     place = 35
+    rank = Rank.LIMIT
     metrics = METRICS
     tables = ("teaching",)
 

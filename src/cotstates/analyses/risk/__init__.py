@@ -38,6 +38,7 @@ from cotstates.display.declarations import Annotations, Figure, Score, Section, 
 from cotstates.embedding.auxiliary import ENTROPY, LOGPROB, PrefixActivations, TokenScores
 from cotstates.embedding.base import Embedding
 from cotstates.result.findings import Finding
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.support.mappings import prefixed, unprefixed
 from cotstates.traces.calls import require_no_calls
@@ -103,6 +104,7 @@ class Risk(ModelAnalyser):
     name = "risk"
     stage = "outcomes"
     place = 20
+    rank = Rank.EXPERIMENT
     metrics = METRICS
     tables = (
         *("failure", "risk_calibration", "early_warning"),

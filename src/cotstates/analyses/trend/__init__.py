@@ -33,6 +33,7 @@ from cotstates.display.declarations import Annotations, Figure, Section, rows
 from cotstates.display.naming import state_titles
 from cotstates.display.share_basis import basis_of
 from cotstates.result.findings import Finding
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.prediction_powered import AuditSample
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -56,6 +57,7 @@ class Trend(Analyser):
     name = "trend"
     stage = "behaviour"
     place = 28
+    rank = Rank.COMPARISON
     metrics = METRICS
     tables = ("trend", "trend_points", "trend_transients", "trend_examples")
     files = {HISTORY_FILE: _history_file}  # noqa: RUF012
