@@ -43,7 +43,7 @@ def test_the_command_reads_once_and_labels_ungraded_traces(project, passes, caps
     method = ["+experiment=outcomes", "clustering=kmeans", "embedding=roles", "embedding.layer=0"]
     project.call(*project.on_traces, "dataset.path=graded.jsonl", *method)
     assert passes["read"] == 120
-    assert "States and vectors add" in " ".join(capsys.readouterr().out.split())
+    assert "states and vectors add" in " ".join(capsys.readouterr().out.split())
     assert project.logged()[0].data.metrics["first_error_accuracy"] > 0.9
 
     (folder,) = project.run_folders()
@@ -90,7 +90,7 @@ def test_the_summary_says_when_nothing_beats_the_baseline(tiny_settings):
         for row, flag in zip(rows(), flags, strict=True)
     ]
     run = cs.analyse(shuffled, **tiny_settings | METHOD)
-    assert "Nothing is shown to beat that baseline." in run.summary[0]
+    assert "It is not shown to beat length alone" in run.summary[0]
 
 
 def test_too_few_traces_get_log_probabilities_and_no_risk(tiny_settings, caplog):
@@ -168,6 +168,11 @@ def test_a_bad_first_error_is_refused_before_the_model_runs(tiny_settings, passe
 
 def test_the_page_sorts_by_risk_shades_the_steps_and_marks_the_error(run, visit):  # noqa: F811
     page = visit(run, figures=True)
+    finding, length = page.locator("#finding"), f"{run.metrics['length_auroc']:.2f}"
+    expect(finding).to_contain_text(f"It beats length alone ({length})")
+    expect(finding).to_contain_text("That beats simply taking the longest step")
+    row = page.locator("#outcomes tr", has_text="Length alone").first
+    expect(row.locator("td").nth(1)).to_contain_text(length)
     page.get_by_role("button", name="Read the riskiest traces").click()
     traces = run.tables["traces"].round({"risk": 4})
     riskiest = page.locator(".trace").first

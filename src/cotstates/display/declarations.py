@@ -93,6 +93,8 @@ class TraceNote:
     """A line before its first step."""
     steps: list[tuple[str, str]] = field(default_factory=list)
     """For each step in turn a line, and the words that single the step out or else nothing."""
+    details: list[str] = field(default_factory=list)
+    """What a line opens to show, or else nothing: first that of `start`, then those of `steps`."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

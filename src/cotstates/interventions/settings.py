@@ -81,6 +81,8 @@ class Branch(Intervention):
         traces with a gold `answer` are used.
     temperature : float or "auto"
         Of the continuations. `"auto"` is 0.7 or, for a model that thinks, that of its traces.
+    steps : int or None
+        A trace with more steps is branched only around so many, evenly spread. None is all.
     """
 
     kind = "branch"
@@ -89,9 +91,11 @@ class Branch(Intervention):
     rollouts: int = 8
     traces: int | None = 12
     temperature: float | Literal["auto"] = "auto"
+    steps: int | None = 40
 
     def __post_init__(self) -> None:
         require_whole("intervention.rollouts", self.rollouts, 2)
+        require_whole("intervention.steps", self.steps, 1, or_else=[None])
         require_whole("intervention.traces", self.traces, 1, or_else=[None])
         if self.temperature != "auto":
             require_number("intervention.temperature", self.temperature)

@@ -21,7 +21,7 @@ def test_branching_finds_the_deciding_step(scripted, tiny_settings, visit):  # n
     assert run.steps["importance"][:25].tolist() == [0, 0, 1, 0, 0] * 5
     assert run.steps["importance"][25:].isna().all()
     assert run.tables["branches"].query("clears_floor")["step"].tolist() == [3] * 5
-    assert run.summary[0].startswith("5 of 25 steps change")
+    assert run.summary[0].startswith("Some single steps decide the answer: 5 of 25 steps")
     # The writer goes on as the trace did, so each continuation has the trace's own next state.
     went = run.tables["continuations"].query("0 < step < 4").assign(step=lambda t: t["step"] + 1)
     went = went.merge(run.steps, on=["trace_id", "step"])
@@ -29,8 +29,19 @@ def test_branching_finds_the_deciding_step(scripted, tiny_settings, visit):  # n
     assert run.draw("branches").get_yticklabels()[0].get_text() == run.traces[0].trace_id
     page = visit(run)
     page.locator("#intervention [data-trace]").first.click()
-    marked = page.locator(".trace[open] .step", has_text="clears the floor")
+    marked = page.locator(".trace[open] .step", has_text="beyond noise")
     expect(marked).to_contain_text("8 of 8 continuations end right")
+    expect(page.locator(".trace[open] .step", has_text="within noise")).to_have_count(4)
+
+
+def test_a_long_trace_is_branched_around_some_of_its_steps(scripted, tiny_settings):
+    options = {"intervention": cs.Branch(traces=5, steps=1), "generation": script(scripted)}
+    run = cs.analyse(rows(), **tiny_settings | METHOD | options)
+    assert run.tables["branches"]["step"].tolist() == [0, 2, 3] * 5
+    assert run.steps["importance"][:25].fillna(-1).tolist() == [-1, -1, 1, -1, -1] * 5
+    assert "5 of 5 steps" in run.summary[0] and "cannot be tested" not in run.summary[0]
+    lines = Branching().annotations(run).notes[run.traces[0].trace_id].steps
+    assert [mark for _, mark in lines] == ["", "", "beyond noise"] and "tested" not in lines[1][0]
 
 
 def test_where_no_step_matters_few_clear_the_floor(scripted, tiny_settings):
@@ -42,7 +53,7 @@ def test_where_no_step_matters_few_clear_the_floor(scripted, tiny_settings):
 
 
 @pytest.mark.parametrize("kind", FAULTS)
-def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_settings, kind):
+def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_settings, visit, kind):  # noqa: F811
     """The writer is always right when it finishes, which it mostly fails to before step 2."""
 
     def fault(start, body):
@@ -50,7 +61,7 @@ def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_sett
 
     generation = script(scripted, is_decided=lambda *_: True, fault=fault)
     run = cs.analyse(rows(), **tiny_settings | METHOD, intervention="branch", generation=generation)
-    assert run.metrics["important_step_share"] == 0 and "not shown to be more" in run.summary[0]
+    assert run.metrics["important_step_share"] == 0 and "not shown to decide" in run.summary[0]
     went = run.tables["continuations"]
     lost = went[went["correct"].isna()]
     assert len(lost) > 40 and went["correct"].all()
@@ -68,7 +79,14 @@ def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_sett
             in Branching().findings(migrate(stored))[0].sentence()
         )
         notes = Branching().annotations(run).notes.values()
-        assert sum("to test this" in text for each in notes for text, _ in each.steps) == n_untested
+        lines = [text for each in notes for text, _ in each.steps]
+        assert sum("could not be tested" in text for text in lines) == n_untested
+        step = run.steps[run.steps["importance"].isna()].iloc[0]
+        trace = visit(run).locator(".trace").filter(has_text=step["trace_id"]).first
+        trace.locator("summary").click()
+        n_cut = went.query("trace_id == @step.trace_id and step == 0")["truncated"].sum()
+        expect(trace.locator("p.noted").first).to_contain_text(f"right ({n_cut} cut off)")
+        expect(trace.locator(".step").nth(step["step"] - 1)).to_contain_text("could not be tested")
 
 
 @pytest.mark.parametrize("limit", [20, 400])

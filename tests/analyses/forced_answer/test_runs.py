@@ -6,11 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 import cotstates as cs
+from cotstates.analyses.forced_answer.findings import settled_steps
 from tests.analyses.interventions.writer import FAULTS, METHOD, STEPS, rows, script
 from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
 
 
-def test_the_answer_settles_at_the_deciding_step(scripted, tiny_settings, visit, tmp_path):  # noqa: F811
+def test_the_answer_settles_at_the_deciding_step(scripted, tiny_settings, tmp_path):
     options = tiny_settings | METHOD | {"intervention": "answer", "generation": script(scripted)}
     run = cs.analyse(rows(), **options)
     steps = run.steps
@@ -27,9 +28,54 @@ def test_the_answer_settles_at_the_deciding_step(scripted, tiny_settings, visit,
     assert len(scripted.requests) == n_requests
     assert (tmp_path / "run/figures/early_exit.png").exists()
     assert "settled" not in run.refit(cs.KMeans(k_clu=2)).steps
-    page = visit(run)
-    page.locator(".trace summary").first.click()
+
+
+def test_the_page_says_what_was_found_where_most_traces_finish(scripted, tiny_settings, visit):  # noqa: F811
+    """Before the deciding step the model answers with a long sentence, and then goes on."""
+    wordy = " that after all this careful work on the boxes and the price <b>we</b> go to Norwick"
+
+    def fault(start, _):
+        return 200, {"content": " Danwick." if "half" in start else f"{wordy}.\nOr so I think."}
+
+    steps = [*STEPS, *(f"Look at map {name} of the coast with care." for name in "ABCDEFGHIJ")]
+    ports = [
+        row | {"response": "\n".join([*steps, "The answer is Danwick."]), "truncated": n > 6}
+        for n, row in enumerate(rows(9, answer="Danwick"))
+    ]
+    generation = script(scripted, fault=fault)
+    run = cs.analyse(ports, **tiny_settings | METHOD, intervention="answer", generation=generation)
+    page = visit(run, width=375)
+    share = f"{run.metrics['settled_token_share']:.0%}"
+    for words in (share, "after the answer has settled", "Chance would give", "Stopping early"):
+        expect(page.locator("#finding")).to_contain_text(words)
+    assert run.summary[0].startswith(share) and "largest shares go to" in run.summary[1]
+    for words in ("Share after, %", "3 answers in a row agree", "Whole traces are right in 100%"):
+        expect(page.locator("#intervention")).to_contain_text(words)
+    page.locator(".trace summary", has_text="settles at step 3").first.click()
     expect(page.locator(".trace .step", has_text="settles here")).to_contain_text("We need half")
+    line = page.locator(".trace[open] .step p.noted").first
+    expect(line.get_by_text("Or so I think.")).to_be_hidden()
+    assert "Norwick" in line.inner_text()
+    line.get_by_role("button").click()
+    expect(line.get_by_text(f"The final answer is{wordy}. Or so I think.")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_sparse_places_are_stated_and_marked_at_their_own_steps(scripted, tiny_settings, visit):  # noqa: F811
+    traces = [
+        row | {"response": row["response"].replace("boxes.", "boxes.\n").replace("again.", "again.\n")}
+        for row in rows()
+    ]
+    options = {"intervention": cs.Answer(places="paragraphs"), "generation": script(scripted)}
+    run = cs.analyse(traces, **tiny_settings | METHOD | options)
+    assert run.steps["forced_text"].notna().tolist() == [0, 1, 0, 1, 1] * 6
+    assert "It was asked about every" in run.summary[0] and "points higher" in run.summary[0]
+    assert run.steps["step"][settled_steps().where(run)].tolist() == [5] * 6
+    page = visit(run)
+    expect(page.locator("#intervention")).to_contain_text("at 3 places in the median trace")
+    page.locator(".trace summary").first.click()
+    expect(page.locator(".trace .step", has_text="has settled by here")).to_contain_text("Check again")
+    expect(page.locator(".trace[open] .step p.noted")).to_have_count(3)
 
 
 def test_a_forced_answer_that_is_refused_changes_no_number(scripted, tiny_settings):

@@ -9,6 +9,7 @@ from cotstates.analyses.branching.importance import step_importance
 from cotstates.analyses.branching.next_state import evaluate_chain
 from cotstates.analyses.forced_answer.early_exit import score_early_exit
 from cotstates.analyses.forced_answer.forcing import ForcedAnswers
+from cotstates.analyses.forced_answer.places import choose_places
 from cotstates.analyses.interventions.points import Points
 from cotstates.analyses.steering.effects import claim_of, steering_effects
 from cotstates.traces.corpus import Corpus
@@ -40,6 +41,22 @@ def points_of(lengths, n_branched=None, n_tokens=10, final="7", cut_off=()):
         labels=[None] * n,
     )
     return Points.of(corpus, {trace.trace_id for trace in traces[:n_branched]})
+
+
+def thinking(n_steps, paragraph=4, reply=3):
+    """The steps of a trace that thinks, with a blank line after every `paragraph` of them."""
+    texts = ["step.\n\n" if (n + 1) % paragraph == 0 else "step. " for n in range(n_steps)]
+    texts[0] = "<think>\n" + texts[0]
+    texts[-1] += "</think>\n\n"
+    return texts + ["reply. "] * reply
+
+
+def points_in(steps, finals=None):
+    """As `points_of`, for traces with these steps."""
+    points = points_of(list(map(len, steps)), final=finals or "7")
+    traces = [replace(t, response="".join(s)) for t, s in zip(points.corpus.traces, steps, strict=True)]
+    texts = [text for each in steps for text in each]
+    return replace(points, corpus=replace(points.corpus, traces=traces, texts=texts))
 
 
 def forced_of(points, answers, cost=1, is_cut=None):
@@ -105,7 +122,8 @@ def chain_evidence(seed, n_questions, truth):
 
 def exited(seed, n_questions, truth):
     """An answer repeats just when it has become right; or wherever a trace stops, and at its end,
-    it is right half of the time. With `lost`, traces and answers are also cut off or unreadable.
+    it is right half of the time. With `lost`, traces and answers are also cut off or unreadable,
+    and with `long` the traces are thinking of uneven length, forced at sparse places.
     """
     rng = np.random.default_rng(seed)
     if truth == "repeats":
@@ -117,6 +135,9 @@ def exited(seed, n_questions, truth):
     finals = list(map(str, rng.integers(7, 9, n_questions)))
     cut_off = set(np.flatnonzero(rng.random(n_questions) < rate))
     points = points_of([12] * n_questions, final=finals, cut_off=cut_off)
+    if truth == "long":
+        steps = [thinking(n) for n in rng.integers(20, 400, n_questions)]
+        points = choose_places(points_in(steps, finals), "auto")
     is_cut, is_unread = rng.random((2, len(points.step))) < rate
     answers = [None if lost else str(rng.integers(7, 9)) for lost in is_unread]
     return score_early_exit(forced_of(points, answers, is_cut=is_cut), seed).tables["early_exit"]
@@ -195,8 +216,10 @@ def foreseeing(seed, n_questions):
 
 
 def exiting(seed, n_questions):
-    for truth in ("none", "lost", "repeats"):
-        yield f"Early exit, {truth}", exited(seed, n_questions, truth)["gain_low"][1] > 0
+    for truth in ("none", "lost", "long", "repeats"):
+        row = exited(seed, n_questions, truth).iloc[1]
+        yield f"Early exit, {truth}/beats a fixed length", row["gain_low"] > 0
+        yield f"Early exit, {truth}/costs accuracy", row["accuracy_change_high"] < 0
 
 
 def steering(seed, n_questions):

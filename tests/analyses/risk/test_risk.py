@@ -5,10 +5,14 @@ import pandas as pd
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from cotstates.analyses.contrasts.correctness import predict_correctness
 from cotstates.analyses.risk.failure import early_warning, predict_failure
+from cotstates.analyses.risk.findings import risk_findings
 from cotstates.analyses.risk.first_error import _f1, locate_errors
 from cotstates.analyses.risk.fitted import apply_risk, fit_risk
+from cotstates.chain.sequences import Sequences
 from tests.analyses.risk.worlds import claims, further_claims, world
+from tests.report.analyses import made_up, with_table
 
 
 def changed(tasks, change=lambda trace: trace, **inputs):
@@ -217,3 +221,35 @@ def test_rounding_does_not_let_the_question_rank_its_own_samples():
     noise = np.random.default_rng(0).normal(0, 1e-3, tasks.inputs.prefixes.shape)
     table = early_warning(changed(tasks, prefixes=tasks.inputs.prefixes + noise)).tables
     assert set(table["early_warning"].query("scope == 'within'")["question_auroc"]) == {0.5}
+
+
+def findings_of(evidence):
+    run = with_table(made_up(), **evidence.tables)
+    return [each.sentence() for each in risk_findings(replace(run, metrics=evidence.metrics))]
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        ("extreme length", "It is not shown to beat length alone ("),
+        ("doubt", "), but is not shown to beat a baseline"),
+    ],
+)
+def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, words):
+    tasks = world(0, cause)
+    evidence = predict_failure(tasks)[1]
+    sequences = Sequences(states=tasks.inputs.states, lengths=tasks.corpus.lengths, k=tasks.inputs.k)
+    alone = predict_correctness(tasks.corpus, sequences, tasks.seed).metrics["length_auroc"]
+    assert evidence.tables["failure"]["auroc"][0] == pytest.approx(alone)
+    assert words in (first := findings_of(evidence)[0]) and f"length alone ({alone:.2f})" in first
+
+
+def test_the_finding_says_when_the_longest_step_finds_first_errors_as_often():
+    tasks = world(0, "nothing", 40, 2)
+    sizes = np.split(tasks.corpus.n_tokens, tasks.corpus.first_row[1:])
+    longest = {t.trace_id: int(n.argmax()) + 1 for t, n in zip(tasks.corpus.traces, sizes, strict=True)}
+    marked = changed(
+        tasks, lambda t: replace(t, extra={"first_error": None if t.correct else longest[t.trace_id]})
+    )
+    first = findings_of(locate_errors(marked)[1])[0]
+    assert "Simply taking the longest step finds it at least as often" in first

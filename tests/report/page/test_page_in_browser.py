@@ -137,7 +137,7 @@ def test_roles_are_not_said_to_be_in_order_and_may_be_empty(visit):
     expect(page.locator(".card.empty h3")).to_have_text(["4 explore", "5 backtrack"])
     for each in (".node", ".matrix tbody tr", ".matrix thead .badge", "[data-state]"):
         expect(page.locator(each)).to_have_count(4)
-    expect(page.locator("#list .step").first).to_contain_text("confidence 87%")
+    expect(page.locator("#list .step").first).to_contain_text("87% sure it is ")
 
 
 @pytest.mark.parametrize("k", [7, 10, 14])

@@ -13,6 +13,7 @@ import pandas as pd
 
 from cotstates.analyses.branching.continuations import (
     Continuations,
+    around_steps,
     next_states,
     sample_continuations,
 )
@@ -105,10 +106,11 @@ class Branching(ContinuationAnalyser[Branch]):
                 generation, branch.temperature, with_text, method.model, workspace
             )
             branch = replace(branch, temperature=generation.temperature)
-        sample_continuations(points, branch, method, generation, workspace)
+        sample_continuations(around_steps(points, branch), branch, method, generation, workspace)
 
     def analyse_points(self, points: Points, context: Context, job: Job) -> Evidence:
         run, method, branch = context.run, job.method, self.settings_of(job.method)
+        points = around_steps(points, branch)
         sampled = sample_continuations(points, branch, method, job.generation, job.workspace)
         following = next_states(sampled, method, run.fitted)
         table = _continuation_table(points, sampled, following, job.grader)
@@ -119,9 +121,10 @@ class Branching(ContinuationAnalyser[Branch]):
             | step_importance(points, is_right.reshape(shape), states)
             | evaluate_chain(points, following.reshape(shape), states, len(run.states), method.seed)
         )
+        n_steps = int((points.n_new_steps == 1).sum())
         return (
             evidence
-            | _warn_of_ungraded(table, evidence.metrics["n_untested_steps"], len(points.rows))
+            | _warn_of_ungraded(table, evidence.metrics["n_untested_steps"], n_steps)
             | as_step_columns(evidence.tables["branches"], {"importance": "importance"}, run.steps)
         )
 

@@ -49,6 +49,17 @@ class Continuations(NamedTuple):
     """Those of the steps in `next_steps`."""
 
 
+def around_steps(points: Points, branch: Branch) -> Points:
+    """Of all the points of some traces, those before and after the steps that are to be tested."""
+    is_kept = np.zeros(len(points.step), bool)
+    for span in points.spans:
+        n_steps = span.stop - span.start - 1
+        n_tested = min(branch.steps or n_steps, n_steps)
+        before = span.start + ((np.arange(n_tested) + 0.5) * n_steps / n_tested).astype(int)
+        is_kept[before] = is_kept[before + 1] = True
+    return points.only(is_kept)
+
+
 def sample_continuations(
     points: Points, branch: Branch, method: Method, generation: Generation, workspace: Workspace
 ) -> Continuations:

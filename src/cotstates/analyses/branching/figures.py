@@ -28,12 +28,15 @@ def draw_branches(run: Result, ax: Axes) -> None:
     states = run.steps[["trace_id", "step", "state"]]
     table = run.tables["branches"].merge(states, how="left")
     traces = list(table.groupby("trace_id", sort=False))
+    lengths = run.steps.groupby("trace_id")["n_tokens"].sum().to_dict()
     shown, used, has_untested = traces[:MOST_TRACES], set[int](), False
-    for line, (_, rows) in enumerate(shown):
-        x = (rows["tokens_so_far"] / rows["tokens_so_far"].max()).to_numpy()
+    for line, (trace_id, rows) in enumerate(shown):
+        x = rows["tokens_so_far"].to_numpy() / lengths[trace_id]
         y = -line + BAND * (rows["share_right"].to_numpy() - 0.5)
         ax.axhspan(-line - BAND / 2, -line + BAND / 2, color=RULE, alpha=0.3, lw=0)
         for at, step in enumerate(rows.iloc[1:].to_dict("records")):
+            if step["step"] > rows["step"].iloc[at] + 1:  # not branched in between
+                continue
             if pd.isna(step["importance"]):  # along the middle, as its ends are not known
                 has_untested = True
                 ax.plot(x[at : at + 2], [-line] * 2, **_UNTESTED)

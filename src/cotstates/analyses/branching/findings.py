@@ -11,12 +11,15 @@ import pandas as pd
 from cotstates.analyses.interventions.notes import (
     MISCOUNTED,
     in_bits,
+    in_percent,
     in_points,
     why_omitted,
     with_stand_in_note,
 )
 from cotstates.display.declarations import Row, TraceNote, rows
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
 
@@ -52,50 +55,74 @@ def most_important_steps(run: Result) -> list[Row]:
 def trace_notes(run: Result) -> dict[str, TraceNote]:
     """For each trace, how the continuations from each of its points ended."""
     notes = defaultdict[str, TraceNote](TraceNote)
+    cut_off = run.tables["continuations"].groupby(["trace_id", "step"])["truncated"].sum()
     for row in rows(run.tables["branches"]):
-        note, outcome = notes[row["trace_id"]], _outcome(row)
+        note = notes[row["trace_id"]]
+        outcome = _outcome(row, cut_off.get((row["trace_id"], row["step"]), 0))
         if not row["step"]:
-            note.start, note.tags = f"Before any step, {outcome}", ["branched"]
-        elif pd.isna(row["clears_floor"]):
-            note.steps.append((f"{outcome} (too few before or after to test this step)", ""))
-        else:
-            change, floor = 100 * row["importance"], 100 * row["noise_floor"]
-            text = f"{outcome} ({change:+.0f} points; noise floor {floor:.0f})"
-            note.steps.append((text, "clears the floor" if row["clears_floor"] else ""))
-            if row["clears_floor"]:
-                note.tags = ["a step clears the floor"]
+            note.start, note.tags = f"Before any step, {outcome}.", ["branched"]
+            continue
+        if n_skipped := row["step"] - 1 - len(note.steps):
+            note.steps += [("", "")] * n_skipped + [(f"From here, {outcome}.", "")]
+            continue
+        matters = row["clears_floor"] is True
+        note.steps.append((f"From here, {outcome}. {_change(row)}", "beyond noise" * matters))
+        if matters:
+            note.tags = ["a step changes the outcome"]
     return dict(notes)
 
 
-def _outcome(row: Row) -> str:
+def _outcome(row: Row, n_cut_off: int) -> str:
     n = row["n_answered"]
-    text = f"{round(row['share_right'] * n) if n else 0} of {n} continuations end right"
-    if n_ungraded := row["n_rollouts"] - n:
-        text += f", and {n_ungraded} more come to no answer that can be graded"
-    return text
+    n_right, n_lost = round(row["share_right"] * n) if n else 0, row["n_rollouts"] - n
+    n_cut_off = min(n_cut_off, n_lost)  # 0.1.0 counted them as answers
+    counts = {"wrong": n - n_right, "cut off": n_cut_off, "with no answer to grade": n_lost - n_cut_off}
+    others = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+    return f"{n_right} of {row['n_rollouts']} continuations end right" + (others and f" ({others})")
+
+
+def _change(row: Row) -> str:
+    if pd.isna(row["clears_floor"]):
+        return "This step could not be tested: too few came to an answer before or after it."
+    change, floor = 100 * row["importance"], 100 * row["noise_floor"]
+    if not change:
+        return "That is no change, so within noise."
+    if row["clears_floor"]:
+        return f"That is {change:+.0f} points, where noise gives up to {floor:.0f}."
+    return f"That is {change:+.0f} points, within noise (up to {floor:.0f})."
 
 
 def _steps(run: Result) -> Finding:
     if not (excess := run.estimate("important_step_excess")).has_interval:
         reason = why_omitted(run, "important_step_share")
-        return Finding("How many steps matter is not measured: {reason}.", reason=reason)
-    clears = run.tables["branches"].query("step > 0")["clears_floor"]
-    template = (
-        "{n_clearing} of {n_tested} steps change the share of right answers by more than the noise "
-        "floor. That is {share.value:.0%}, and {verb} than the {chance:.1%} that chance gives."
-    )
-    if n_untested := clears.isna().sum():
-        template += (
-            " {n_untested} more cannot be tested, as too few continuations came to an answer."
+        return Finding(
+            "Whether single steps decide the answer is not measured: {reason}.", reason=reason
         )
+    table = run.tables["branches"]
+    clearing = table.dropna(subset="clears_floor").query("clears_floor")
+    template = (
+        "{verdict}: {n_clearing:,} of {n_tested:,} steps, or {share}, change how often the model "
+        "ends right by more than noise, and chance would give {chance:.1%}. With {n} "
+        "continuations from each point, only a large change shows."
+    )
+    is_step = table["step"].diff() == 1
+    if n_untested := table.loc[is_step, "clears_floor"].isna().sum():
+        template += (
+            " {n_untested:,} more cannot be tested, as too few continuations came to an answer."
+        )
+    at = list(zip(clearing["trace_id"], clearing["step"], strict=True))
     return Finding(
         template,
-        n_clearing=clears.sum(),
-        n_tested=clears.count(),
-        share=run.estimate("important_step_share"),
-        verb="more" if excess.is_above() else "not shown to be more",
+        verdict="Some single steps decide the answer"
+        if excess.is_above()
+        else "Single steps are not shown to decide the answer",
+        n_clearing=len(clearing),
+        n_tested=table["clears_floor"].count(),
+        share=in_percent(run.estimate("important_step_share")),
         chance=run.metrics["control_important_step_share"],
+        n=table["n_rollouts"].iloc[0],
         n_untested=n_untested,
+        steps=[Steps(at=at, called="steps that change the outcome")] if at else [],
     )
 
 
@@ -115,13 +142,14 @@ def _states(run: Result) -> Iterator[Finding]:
 
 
 def _next_state(run: Result) -> Iterator[Finding]:
-    if clauses := [
-        _against(baseline, gain)
-        for metric, baseline in _BASELINES.items()
-        if (gain := run.estimate(metric)).has_interval
-    ]:
+    gains = {baseline: run.estimate(metric) for metric, baseline in _BASELINES.items()}
+    if all(gain.has_interval for gain in gains.values()):
+        is_better = all(gain.is_above() for gain in gains.values())
         yield Finding(
-            "For the next state of real continuations, the chain {clauses:, and }.", clauses=clauses
+            "A step's state {verb} what the model does next better than a clock: on fresh "
+            "continuations it {clauses:, and }.",
+            verb="foretells" if is_better else "is not shown to foretell",
+            clauses=[_against(*each) for each in gains.items()],
         )
 
 
@@ -132,15 +160,15 @@ def _against(baseline: str, gain: Estimate) -> Finding:
 
 def _markov_gap(run: Result) -> Iterator[Finding]:
     if (gap := run.estimate("markov_gap")).has_interval:
-        is_refuted = gap.is_above()
         yield Finding(
-            "Two continuations of one step go to the same state {same_step:.0%} of the time, and "
-            "those of two steps in one state {same_state:.0%}. The gap is {gap}, so steps in one "
-            "state {verdict}.",
+            "Steps in one state {verdict}: two continuations of one step go to the same state "
+            "{same_step:.0%} of the time, and those of two steps in one state {same_state:.0%}, a "
+            "gap of {gap}.",
             same_step=run.metrics["same_step_agreement"],
             same_state=run.metrics["same_state_agreement"],
             gap=in_points(gap),
-            verdict="do not have the same future"
-            if is_refuted
-            else "are not shown to differ in this",
+            verdict="differ in their future, which a Markov chain denies"
+            if gap.is_above()
+            else "are not shown to differ in their future",
+            rank=Rank.DETAIL,
         )

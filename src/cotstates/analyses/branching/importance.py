@@ -33,15 +33,16 @@ def step_importance(points: Points, is_right: Floats | Bools, states: Ints) -> E
 
     `is_right` is (n_points, rollouts), and NaN for neither. `states` is for the whole corpus.
     """
-    n, rows = is_right.shape[1], np.flatnonzero(points.follows_step)
+    n, rows = is_right.shape[1], np.flatnonzero(points.n_new_steps == 1)
     n_right, n_answered = (is_right == 1).sum(1), (~np.isnan(is_right)).sum(1)
+    own = points.rows[points.n_new_steps[points.follows_step] == 1]
     counts = np.column_stack(
         [each[at] for at in (rows - 1, rows) for each in (n_right, n_answered)]
     )
     steps = pd.DataFrame([_test_step(*each) for each in counts.tolist()], rows).assign(
         question=points.question[rows],
-        state=states[points.rows],
-        position=points.corpus.relative_position[points.rows],
+        state=states[own],
+        position=points.corpus.relative_position[own],
     )
     # Too few rollouts test no single step, but their changes still add up to a state's.
     scored = steps[steps["is_tested"] | (counts[:, 1::2] == n).all(1)]

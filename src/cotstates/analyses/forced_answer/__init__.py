@@ -1,20 +1,24 @@
 """`intervention=answer`: when the answer settles, and whether stopping early pays.
 
 This is early answering (Lanham et al., 2023): the reasoning is cut short, and the model is made to
-answer. `forcing` gets that answer at every point of a trace. `settling` finds, in hindsight, where
-it stops changing, and `early_exit` scores rules that could stop the model there.
+answer. `places` chooses where, and `forcing` gets the answers. `settling` finds, in hindsight,
+where they stop changing, and `early_exit` scores rules that could stop the model there.
 """
 
 from collections.abc import Mapping, Sequence
 
-from cotstates.analyses.evidence import Evidence
+from cotstates.analyses.evidence import Evidence, warning
 from cotstates.analyses.forced_answer.early_exit import score_early_exit
 from cotstates.analyses.forced_answer.findings import (
     forced_answer_findings,
+    how_forced,
+    settled_steps,
+    settling_table,
     trace_notes,
     why_no_early_exit,
 )
 from cotstates.analyses.forced_answer.forcing import ForcedAnswers, force_answers
+from cotstates.analyses.forced_answer.places import choose_places, uses_hindsight
 from cotstates.analyses.forced_answer.settling import measure_settling
 from cotstates.analyses.inputs import Context, Job
 from cotstates.analyses.interventions import SHARED_METRICS, ContinuationAnalyser
@@ -23,7 +27,7 @@ from cotstates.analyses.interventions.points import Points, as_step_columns, sel
 from cotstates.analyses.metrics import BOTH, Metric
 from cotstates.analyses.upgrades import claim_warnings, lacks_column, mark_outdated, with_columns
 from cotstates.arrays import Bools
-from cotstates.display.declarations import Annotations, Figure, Section, rows
+from cotstates.display.declarations import Annotations, Figure, Section, SmallTable, rows
 from cotstates.interventions.settings import Answer
 from cotstates.result.findings import Finding
 from cotstates.result.record import Result
@@ -34,18 +38,24 @@ METRICS = {
         "forced answers that are right before any step, in finished traces", None, ("compare",),
         control="full_reasoning_accuracy", format="percent",
     ),
-    "full_reasoning_accuracy": Metric("the same after the last step", "higher", format="percent"),
+    "full_reasoning_accuracy": Metric("the same after all the reasoning", "higher", format="percent"),
     "reasoning_gain": Metric("the second less the first", "higher", format="percent"),
     "settled_token_share": Metric(
-        "tokens after the step from which every forced answer is the final one", None, BOTH,
-        control="control_settled_token_share", beside=("settled_step",), format="percent",
+        "tokens of reasoning after the place from which every forced answer is the final one", None, BOTH,
+        control="control_settled_token_share", beside=("settled_tokens", "settled_step"),
+        format="percent",
         asks="Does the model go on once it knows?",
         guide="This is hindsight. With few possible answers, a trace also settles by chance.",
     ),
     "control_settled_token_share": Metric(
         "the same for another question's final answer", format="percent"
     ),
-    "settled_step": Metric("the mean number of that step, in the traces that settle"),
+    "settled_tokens": Metric("how many tokens that is, in the mean trace"),
+    "settled_step": Metric("the mean number of the step at that place, in the traces that settle"),
+    "unresolved_token_share": Metric(
+        "what settled_token_share would gain if each answer settled just after the place before",
+        format="percent",
+    ),
     **SHARED_METRICS,
     "n_forced_traces": Metric("traces in which answers were forced"),
 }  # fmt: skip
@@ -59,7 +69,7 @@ _STEP_COLUMNS = {"text": "forced_text", "correct": "forced_correct", "settled": 
 
 
 class ForcedAnswering(ContinuationAnalyser[Answer]):
-    """Makes the model answer before its first step and after each."""
+    """Makes the model answer before its first step, and at places along its reasoning."""
 
     name = "forced_answer"
     settings_class = Answer
@@ -76,12 +86,21 @@ class ForcedAnswering(ContinuationAnalyser[Answer]):
     def analyse_points(self, points: Points, context: Context, job: Job) -> Evidence:
         forced = self._force(points, job)
         evidence = measure_settling(forced, context.sequences.states, context.seed)
-        evidence |= score_early_exit(forced, context.seed)
+        if uses_hindsight(forced.points, self.settings_of(job.method).places):
+            evidence |= warning(
+                "Early exit is not scored, as places that are evenly spread give away a trace's "
+                "length. With intervention.places=auto it is."
+            )
+        else:
+            evidence |= score_early_exit(forced, context.seed)
         table = evidence.tables["forced"]
         return evidence | as_step_columns(table, _STEP_COLUMNS, context.run.steps)
 
     def findings(self, run: Result) -> list[Finding]:
         return forced_answer_findings(run) if "forced" in run.tables else []
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        return settling_table(run)
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.forced_answer.figures import FIGURES
@@ -96,6 +115,8 @@ class ForcedAnswering(ContinuationAnalyser[Answer]):
         return Section.of_package(
             __name__,
             caveats=caveats(run, "forced"),
+            how=how_forced(run),
+            settled_steps=settled_steps,
             settling=rows(run.tables.get("settling")),
             early_exit=rows(early_exit) if is_scored else [],
         )
@@ -116,4 +137,5 @@ class ForcedAnswering(ContinuationAnalyser[Answer]):
 
     def _force(self, points: Points, job: Job) -> ForcedAnswers:
         answer, model = self.settings_of(job.method), job.method.model
+        points = choose_places(points, answer.places)
         return force_answers(points, answer, model, job.generation, job.workspace, job.grader)

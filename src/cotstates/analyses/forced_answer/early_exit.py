@@ -9,7 +9,7 @@ import pandas as pd
 
 from cotstates.analyses.evidence import Evidence
 from cotstates.analyses.forced_answer.forcing import ForcedAnswers
-from cotstates.arrays import Floats, Ints
+from cotstates.arrays import Bools, Floats, Ints
 from cotstates.stats.blocks import ratio
 from cotstates.stats.estimate import Estimate
 from cotstates.stats.estimators import (
@@ -47,7 +47,7 @@ def score_early_exit(forced: ForcedAnswers, seed: int) -> Evidence:
     rules = [*(("repeats", m) for m in REPEATS), *(("length", int(n)) for n in lengths)]
     firsts = [span.start for span in spans]
     _, questions = np.unique(points.question[firsts], return_inverse=True)
-    names = ("tokens_saved", "accuracy", "fixed_accuracy", "gain")
+    names = ("tokens_saved", "accuracy", "fixed_accuracy", "gain", "accuracy_change")
     found: list[list[Estimate]] = [[]] * len(names)
     if enough_questions(questions):
         outcomes = np.array([_outcomes(forced, span, lengths) for span in spans])
@@ -85,7 +85,7 @@ def _outcomes(forced: ForcedAnswers, span: slice, lengths: Ints) -> Floats:
 
 
 def _scores(outcomes: Floats, n_tokens: Ints, questions: Ints, seed: int) -> list[list[Estimate]]:
-    """Each rule's saving and accuracy; and for those of repeats, the baseline's and the gain."""
+    """Each rule's saving and accuracy; for those of repeats also the baseline's, and two gaps."""
     spent, is_right, stops_early = outcomes.transpose(1, 0, 2)
     n_questions, is_known = questions.max() + 1, ~np.isnan(is_right)
 
@@ -122,7 +122,26 @@ def _scores(outcomes: Floats, n_tokens: Ints, questions: Ints, seed: int) -> lis
         ):
             exact = bounded_mean(questions, differences, bounds=DIFFERENCE_BOUNDS)
             gains[rule] = widened(gains[rule], exact.low, exact.high)
-    return [saved, accuracy, fixed, gains]
+    changes = [
+        _change(is_right[:, rule], is_right[:, -1], stops_early[:, rule] > 0, questions)
+        for rule in range(_N_RULES)
+    ]
+    return [saved, accuracy, fixed, gains, changes]
+
+
+def _change(by_rule: Floats, whole: Floats, stops_early: Bools, questions: Ints) -> Estimate:
+    """A rule's accuracy less that of whole traces, within Manski's bounds for unknown outcomes."""
+    is_known = ~np.isnan(change := by_rule - whole)
+    observed = bounded_mean(questions[is_known], change[is_known], bounds=DIFFERENCE_BOUNDS)
+    least, most = (
+        bounded_mean(
+            questions,
+            stops_early * (np.nan_to_num(by_rule, nan=x) - np.nan_to_num(whole, nan=1 - x)),
+            bounds=DIFFERENCE_BOUNDS,
+        )
+        for x in (0, 1)
+    )
+    return widened(observed, least.low, most.high)
 
 
 def _at_the_same_saving(saved: Floats, accuracy: Floats) -> Floats:

@@ -294,7 +294,7 @@ def _shrink(full: Row, allowance: int) -> Row:
         record = full | {
             "shortened": True,
             **({"step_scores": full["step_scores"][:n_steps]} if "step_scores" in full else {}),
-            **({"notes": notes | {"steps": notes["steps"][:n_steps]}} if notes else {}),
+            **({"notes": notes | _first_notes(notes, n_steps, width)} if notes else {}),
             "question": excerpt(full["question"], width),
             "steps": [
                 [state, excerpt(text, width), *rest]
@@ -302,6 +302,11 @@ def _shrink(full: Row, allowance: int) -> Row:
             ],
         }
     return record
+
+
+def _first_notes(notes: Row, n_steps: int, width: int) -> Row:
+    details = [excerpt(text, width) for text in notes["details"][: n_steps + 1]]
+    return {"steps": notes["steps"][:n_steps], "details": details}
 
 
 def _arrivals(run: Result, seed: int, is_preferred: Bools) -> list[int]:

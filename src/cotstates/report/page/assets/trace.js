@@ -57,6 +57,21 @@ function answers(trace) {
   return rows.length > 0 && element("div", "answer", ...rows);
 }
 
+// An analysis's line in a trace, which opens if there is more to it.
+function notedLine(text, mark, detail) {
+  const line = element("p", "noted", text, mark && element("b", "tag noted", mark));
+  if (detail) {
+    const whole = Object.assign(element("span", "whole", detail), { hidden: true });
+    const toggle = button("link", "all of it", () => {
+      whole.hidden = !whole.hidden;
+      toggle.ariaExpanded = String(!whole.hidden);
+    });
+    toggle.ariaExpanded = "false";
+    line.append(" ", toggle, whole);
+  }
+  return line;
+}
+
 // One trace in the list. Its steps are in the page's own flow: a box that scrolls by itself can
 // be taller than the window, and PageDown then skips what was out of sight.
 class TraceView {
@@ -110,12 +125,12 @@ class TraceView {
       this.trace.flagged === index && element("b", "tag wrong", data.score.flag),
       score !== undefined && `${data.score.name} ${percent(score)}`,
       label && `labelled ${label}`,
-      confidence && `confidence ${confidence}`,
+      confidence && `${confidence} sure it is ${data.states[state].title}`,
       `step ${index + 1}`,
       bits !== null && `${bits.toFixed(1)} bits`,
     );
     const [note, mark] = this.trace.notes?.steps[index] ?? [];
-    if (note) node.append(element("p", "noted", note, mark && element("b", "tag noted", mark)));
+    if (note) node.append(notedLine(note, mark, this.trace.notes.details[index + 1]));
     node.classList.toggle("chosen", state === this.state);
     if (score !== undefined) node.style.setProperty("--score", `${Math.round(45 * score)}%`);
     node.classList.toggle("shaded", score !== undefined);
@@ -141,7 +156,7 @@ class TraceView {
       "body",
       element("div", "question", ...question),
       answers(trace),
-      trace.notes && element("p", "noted", trace.notes.start),
+      trace.notes && notedLine(trace.notes.start, "", trace.notes.details[0]),
       this.earlier,
       this.list,
       this.later,
