@@ -64,7 +64,9 @@ class Answer(Intervention):
             f"intervention.cue must be the words that lead to the answer, not {self.cue!r}",
         )
         require_whole("intervention.max_new_tokens", self.max_new_tokens, 1)
-        require_whole("intervention.places", self.places, 1, or_else=["auto", "steps", "paragraphs"])
+        require_whole(
+            "intervention.places", self.places, 1, or_else=["auto", "steps", "paragraphs"]
+        )
         require_whole("intervention.traces", self.traces, 1, or_else=[None])
 
 

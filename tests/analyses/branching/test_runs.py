@@ -82,7 +82,7 @@ def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_sett
         lines = [text for each in notes for text, _ in each.steps]
         assert sum("could not be tested" in text for text in lines) == n_untested
         step = run.steps[run.steps["importance"].isna()].iloc[0]
-        trace = visit(run).locator(".trace").filter(has_text=step["trace_id"]).first
+        trace = visit(run).locator(".trace").nth(step.name // 5)
         trace.locator("summary").click()
         n_cut = went.query("trace_id == @step.trace_id and step == 0")["truncated"].sum()
         expect(trace.locator("p.noted").first).to_contain_text(f"right ({n_cut} cut off)")

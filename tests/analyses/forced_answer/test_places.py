@@ -37,7 +37,12 @@ def test_places_may_be_steps_paragraphs_or_a_number():
     assert places_of(texts, "steps") == list(range(41))
     assert places_of(texts, "paragraphs") == [0, 8, 16, 24, 32, 40]
     assert places_of(texts, 4) == [0, 10, 20, 30, 40]
-    assert places_of(["One.", "\n\nTwo.", "\nThree.\n", "\nFour. ", "Five."], "paragraphs") == [0, 1, 3, 5]
+    assert places_of(["One.", "\n\nTwo.", "\nThree.\n", "\nFour. ", "Five."], "paragraphs") == [
+        0,
+        1,
+        3,
+        5,
+    ]
     with pytest.raises(CotstatesError, match=r"intervention\.places"):
         Answer(places="sentences")
 
@@ -68,7 +73,7 @@ def test_no_forced_answer_sees_the_reply_after_the_thinking(texts, last):
 
 
 def measured(points, knows, states=None):
-    """The model gives its final answer from step `knows` on, and before that a new one each time."""
+    """The model gives its final answer from step `knows` on, and before that always a new one."""
     answers = list(map(str, np.where(points.step >= knows[points.trace], 7, 100 + points.step)))
     forced = known.forced_of(points, answers)
     states = np.zeros(points.corpus.n_steps, int) if states is None else states

@@ -54,7 +54,9 @@ def thinking(n_steps, paragraph=4, reply=3):
 def points_in(steps, finals=None):
     """As `points_of`, for traces with these steps."""
     points = points_of(list(map(len, steps)), final=finals or "7")
-    traces = [replace(t, response="".join(s)) for t, s in zip(points.corpus.traces, steps, strict=True)]
+    traces = [
+        replace(t, response="".join(s)) for t, s in zip(points.corpus.traces, steps, strict=True)
+    ]
     texts = [text for each in steps for text in each]
     return replace(points, corpus=replace(points.corpus, traces=traces, texts=texts))
 

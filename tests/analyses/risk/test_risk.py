@@ -238,7 +238,9 @@ def findings_of(evidence):
 def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, words):
     tasks = world(0, cause)
     evidence = predict_failure(tasks)[1]
-    sequences = Sequences(states=tasks.inputs.states, lengths=tasks.corpus.lengths, k=tasks.inputs.k)
+    sequences = Sequences(
+        states=tasks.inputs.states, lengths=tasks.corpus.lengths, k=tasks.inputs.k
+    )
     alone = predict_correctness(tasks.corpus, sequences, tasks.seed).metrics["length_auroc"]
     assert evidence.tables["failure"]["auroc"][0] == pytest.approx(alone)
     assert words in (first := findings_of(evidence)[0]) and f"length alone ({alone:.2f})" in first
@@ -247,9 +249,12 @@ def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, wo
 def test_the_finding_says_when_the_longest_step_finds_first_errors_as_often():
     tasks = world(0, "nothing", 40, 2)
     sizes = np.split(tasks.corpus.n_tokens, tasks.corpus.first_row[1:])
-    longest = {t.trace_id: int(n.argmax()) + 1 for t, n in zip(tasks.corpus.traces, sizes, strict=True)}
+    longest = {
+        t.trace_id: int(n.argmax()) + 1 for t, n in zip(tasks.corpus.traces, sizes, strict=True)
+    }
     marked = changed(
-        tasks, lambda t: replace(t, extra={"first_error": None if t.correct else longest[t.trace_id]})
+        tasks,
+        lambda t: replace(t, extra={"first_error": None if t.correct else longest[t.trace_id]}),
     )
     first = findings_of(locate_errors(marked)[1])[0]
     assert "Simply taking the longest step finds it at least as often" in first

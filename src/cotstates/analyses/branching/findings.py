@@ -76,7 +76,11 @@ def _outcome(row: Row, n_cut_off: int) -> str:
     n = row["n_answered"]
     n_right, n_lost = round(row["share_right"] * n) if n else 0, row["n_rollouts"] - n
     n_cut_off = min(n_cut_off, n_lost)  # 0.1.0 counted them as answers
-    counts = {"wrong": n - n_right, "cut off": n_cut_off, "with no answer to grade": n_lost - n_cut_off}
+    counts = {
+        "wrong": n - n_right,
+        "cut off": n_cut_off,
+        "with no answer to grade": n_lost - n_cut_off,
+    }
     others = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     return f"{n_right} of {row['n_rollouts']} continuations end right" + (others and f" ({others})")
 

@@ -228,7 +228,11 @@ def _early_exit(run: Result, how: HowForced) -> Iterator[Finding]:
         whole=whole,
         change=in_points(change),
         verb="beats" if gain.is_above() else "is not shown to beat",
-        steps=Steps(trace_ids=run.tables["forced"]["trace_id"].unique().tolist(), order="noted", called="traces with forced answers"),
+        steps=Steps(
+            trace_ids=run.tables["forced"]["trace_id"].unique().tolist(),
+            order="noted",
+            called="traces with forced answers",
+        ),
     )
 
 

@@ -236,5 +236,7 @@ def _state_row(steps: pd.DataFrame, state: int, seed: int) -> dict[str, float]:
 
 def _share_of(state: int, steps: pd.DataFrame) -> Estimate:
     """The state's share of these steps' tokens."""
-    questions, states, sizes = (steps[name].to_numpy() for name in ("question", "state", "n_tokens"))
+    questions, states, sizes = (
+        steps[name].to_numpy() for name in ("question", "state", "n_tokens")
+    )
     return bounded_mean(questions, states == state, sizes) if len(steps) else Estimate()

@@ -29,7 +29,11 @@ RISK_MODELS = {
     "all": "Baseline, states and vectors: the risk",
 }
 STEP_RULES = RISK_MODELS | {"length": "Position and length"}
-RISK_GAINS_OVER = {"length": "the row above", "logprobs": "the row above", "baseline": "the baseline"}
+RISK_GAINS_OVER = {
+    "length": "the row above",
+    "logprobs": "the row above",
+    "baseline": "the baseline",
+}
 SCOPES = {"overall": "All traces", "within": "Within a question"}
 SELECTION_RULES = {
     "random": "A random one",

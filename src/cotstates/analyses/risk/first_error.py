@@ -53,7 +53,11 @@ def locate_errors(tasks: Tasks) -> tuple[Floats | None, Evidence]:
         {"model": name, "n_traces": int(has_error.sum())}
         | estimate(each, n, is_learnt=name in MODELS).columns("accuracy")
         | {"f1": f1.get(name, np.nan)}
-        | (estimate(draws["all"] - each, n, is_gain=True).columns("risk_lead") if name != "all" else {})
+        | (
+            estimate(draws["all"] - each, n, is_gain=True).columns("risk_lead")
+            if name != "all"
+            else {}
+        )
         for name, each in draws.items()
     ]
     tables = {
