@@ -49,7 +49,8 @@ class Figure:
 class Section:
     """A part of the report: a Jinja template, in which every value is escaped, and its values.
 
-    The template also has `analysis`, `titles` and `images`, and may import from `parts.html`.
+    The template also has `analysis`, `titles`, `images` and `link`, and may import from
+    `parts.html`.
     """
 
     template: str
@@ -108,6 +109,16 @@ class Score:
     """What is written on that step."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Loops:
+    """Where traces repeat themselves."""
+
+    of_traces: Floats
+    """(n_traces,) the share of the tokens."""
+    is_looping: Bools
+    """(n_steps,)"""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Annotations:
     """What an analysis adds to the trace browser. A run has at most one score."""
@@ -119,6 +130,7 @@ class Annotations:
     linked: Sequence[str] = ()
     """The `trace_id`s that it names. The page always holds these, and any that it links to."""
     score: Score | None = None
+    loops: Loops | None = None
 
 
 def rows(table: pd.DataFrame | None) -> list[Row]:

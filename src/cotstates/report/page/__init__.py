@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from cotstates.analyses import registry
 from cotstates.analyses.base import MIDDLE_PLACE
-from cotstates.display.declarations import Annotations, for_run, rows
+from cotstates.display.declarations import Annotations, Row, for_run, rows
 from cotstates.display.naming import dataset_of, reader_of, state_titles
 from cotstates.display.trace_states import TraceStates, what_shares_count
 from cotstates.report.page.browser import (
@@ -22,15 +22,19 @@ from cotstates.report.page.browser import (
     least_typical_transitions,
     tops_of_orders,
 )
+from cotstates.report.page.links import Links
 from cotstates.report.page.templates import Images, inline_images, render, render_section
 from cotstates.report.summary import headline_metrics, size_of, what_states_are
 from cotstates.result.provenance import part_name, roles_reader
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.support.mappings import flatten
 
 USUAL_BYTES = 5_000_000
 MOST_BYTES = USUAL_BYTES + PINNED_BYTES
 IMAGE_BYTES = 1_800_000
+MOST_LINKS = 10
+"""Of one finding."""
 
 _DATA_SLOT = "<!--data-->"  # users' text cannot hold this once it is escaped
 _LINK = re.compile(r'<button [^<>]*data-trace="(\d+)"')  # nor this
@@ -46,23 +50,20 @@ def render_page(run: Result, figures: Mapping[str, bytes] | None = None) -> str:
     least_typical = least_typical_traces(run, sequences)
     annotations, legends = _annotations(run)
     index = {trace.trace_id: at for at, trace in enumerate(sequences.traces)}
-    cited = [
-        each for found in registry.findings_of(run) for each in found.trace_ids if each in index
-    ]
+    links = Links(run, sequences)
     page = render(
         "report.html",
         **_summary(run),
-        **_sections(run, images, index),
-        cited=list(dict.fromkeys(cited)),
+        findings=_findings(run, links),
+        **_sections(run, images, index, links),
+        link=links.link,
         trace_index=index,
         setup=_setup(run),
         images=images,
         gallery=_gallery(run) if figures else [],
         least_typical=least_typical,
         rare_transitions=least_typical_transitions(run),
-        legends=legends,
-        score=annotations.score,
-        has_notes=bool(annotations.notes),
+        **_controls(run, annotations, legends),
         settings=flatten(run.settings),
     )
     pinned = [
@@ -71,7 +72,7 @@ def render_page(run: Result, figures: Mapping[str, bytes] | None = None) -> str:
         *tops_of_orders(run, sequences, annotations),
     ]
     room = USUAL_BYTES - len(page.encode())
-    data = browser_data(run, sequences, annotations, sorted(set(pinned)), room)
+    data = browser_data(run, links, annotations, links.pinned(pinned), room)
     return page.replace(_DATA_SLOT, data)
 
 
@@ -84,11 +85,9 @@ def render_traces(run: Result, trace_ids: Collection[str]) -> str:
         analysis=run,
         states=rows(run.states),
         titles=state_titles(run),
-        legends=legends,
-        score=annotations.score,
-        has_notes=bool(annotations.notes),
+        **_controls(run, annotations, legends),
     )
-    return page.replace(_DATA_SLOT, chosen_data(run, sequences, annotations, chosen))
+    return page.replace(_DATA_SLOT, chosen_data(run, Links(run, sequences), annotations, chosen))
 
 
 def notebook_html(run: Result) -> str:
@@ -103,8 +102,33 @@ def _annotations(run: Result) -> tuple[Annotations, list[str]]:
         notes={trace_id: note for each in annotated for trace_id, note in each.notes.items()},
         linked=[trace_id for each in annotated for trace_id in each.linked],
         score=next((each.score for each in annotated if each.score), None),
+        loops=next((each.loops for each in annotated if each.loops), None),
     )
     return joined, [each.legend for each in annotated if each.legend]
+
+
+def _controls(run: Result, annotations: Annotations, legends: list[str]) -> dict[str, object]:
+    """What the trace browser offers."""
+    return {
+        "legends": legends,
+        "score": annotations.score,
+        "has_notes": bool(annotations.notes),
+        "has_loops": bool(annotations.loops),
+        "has_surprise": run.tables["traces"]["surprise"].nunique() > 1,
+    }
+
+
+def _findings(run: Result, links: Links) -> list[Row]:
+    names = run.states["name"].tolist()
+    return [
+        {
+            "sentence": found.sentence(names),
+            "links": links.of_finding(found.links[:MOST_LINKS]),
+            "is_limit": (found.rank or 0) == Rank.LIMIT,
+            "is_detail": (found.rank or 0) > Rank.LIMIT,
+        }
+        for found in registry.findings_of(run)
+    ]
 
 
 def _summary(run: Result) -> dict[str, object]:
@@ -141,9 +165,12 @@ def _setup(run: Result) -> dict[str, str]:
     return {name: str(value) for name, value in facts.items() if value}
 
 
-def _sections(run: Result, images: Images, index: Mapping[str, int]) -> dict[str, list[Markup]]:
+def _sections(
+    run: Result, images: Images, index: Mapping[str, int], links: Links
+) -> dict[str, list[Markup]]:
     """All that the analyses write, by where in the page it goes."""
     values = {"analysis": run, "images": images, "titles": state_titles(run), "trace_index": index}
+    values["link"] = links.link
     slots: dict[str, list[Markup]] = {
         "sections_before": [],
         "diagnostics": [],

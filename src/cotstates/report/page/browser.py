@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 
 from cotstates.arrays import Bools
-from cotstates.display.declarations import Annotations, Row, Score, rows
+from cotstates.display.declarations import Annotations, Loops, Row, Score, rows
 from cotstates.display.formats import percent, probability, probability_interval
 from cotstates.display.naming import LONGEST_NAME, state_titles, text_of
 from cotstates.display.palette import ink_on, state_colour
 from cotstates.display.text import one_line
 from cotstates.display.trace_states import TraceStates
+from cotstates.report.page.links import Links, group_of, outcome_of, stretches
 from cotstates.report.page.markdown import excerpt, opening, rendered, rendered_answer
 from cotstates.report.page.templates import encodable
 from cotstates.result.record import Result
@@ -45,11 +46,13 @@ T = TypeVar("T")
 
 
 def browser_data(
-    run: Result, sequences: TraceStates, annotations: Annotations, pinned: Sequence[int], room: int
+    run: Result, links: Links, annotations: Annotations, pinned: Sequence[int], room: int
 ) -> str:
     """The JSON that the page's script reads. Only `pinned` traces can take it past `room` bytes."""
-    seed, record = int(run.settings.get("seed", 0)), _recorder(run, sequences, annotations)
+    seed, record = int(run.settings.get("seed", 0)), _recorder(run, links, annotations)
+    sequences = links.sequences
     data = _frame(run, sequences, annotations) | {
+        **links.totals(),
         "transitions": _sample_pairs(run, seed, PAIR_BYTES),
         "pinned": len(pinned),
     }
@@ -67,15 +70,13 @@ def browser_data(
     return _script_json(data | {"traces": sorted(traces + sampled, key=itemgetter("index"))})
 
 
-def chosen_data(
-    run: Result, sequences: TraceStates, annotations: Annotations, chosen: Sequence[int]
-) -> str:
+def chosen_data(run: Result, links: Links, annotations: Annotations, chosen: Sequence[int]) -> str:
     """The same for just these traces, whole, and with no pairs."""
     traces = [
-        _render(each, sys.maxsize) for each in map(_recorder(run, sequences, annotations), chosen)
+        _render(each, sys.maxsize) for each in map(_recorder(run, links, annotations), chosen)
     ]
     return _script_json(
-        _frame(run, sequences, annotations) | {"total": len(traces), "traces": traces}
+        _frame(run, links.sequences, annotations) | {"total": len(traces), "traces": traces}
     )
 
 
@@ -85,6 +86,8 @@ def tops_of_orders(run: Result, sequences: TraceStates, annotations: Annotations
     orders = [surprise, -surprise, sequences.lengths]
     if score := annotations.score:
         orders += [score.of_traces, -score.of_traces]
+    if loops := annotations.loops:
+        orders.append(np.where(loops.of_traces > 0, loops.of_traces, np.nan))
     if annotations.notes:
         notes = (annotations.notes.get(trace.trace_id) for trace in sequences.traces)
         orders.append(np.array([1 + sum(bool(m) for _, m in n.steps) if n else 0 for n in notes]))
@@ -116,9 +119,10 @@ def least_typical_transitions(run: Result) -> list[Row]:
 
 def _state_keys(run: Result) -> list[Row]:
     """Each state's title and colours."""
+    names, colours = run.states["name"], map(state_colour, range(len(run.states)))
     return [
-        {"title": title, "colour": state_colour(state), "ink": ink_on(state_colour(state))}
-        for state, title in enumerate(state_titles(run))
+        {"title": title, "is_named": bool(text_of(name)), "colour": colour, "ink": ink_on(colour)}
+        for title, name, colour in zip(state_titles(run), names, colours, strict=True)
     ]
 
 
@@ -130,6 +134,8 @@ def _frame(run: Result, sequences: TraceStates, annotations: Annotations) -> Row
         "total": len(sequences.traces),
         "score": score and {"name": score.name, "flag": score.flag},
         "traces": [],
+        "selections": {},
+        "census": [],
     }
 
 
@@ -156,11 +162,9 @@ def _sample_traces(
     return held
 
 
-def _recorder(
-    run: Result, sequences: TraceStates, annotations: Annotations
-) -> Callable[[int], Row]:
+def _recorder(run: Result, links: Links, annotations: Annotations) -> Callable[[int], Row]:
     """What gives the whole record of a trace, by its index."""
-    notes, score = annotations.notes, annotations.score
+    sequences, notes, score = links.sequences, annotations.notes, annotations.score
     texts, labels = run.steps["text"].array, run.steps["label"].array
     step_bits = run.steps["surprise"].to_numpy(float)
     confidence = run.steps.reindex(columns=["confidence"])["confidence"].to_numpy(float)
@@ -176,13 +180,14 @@ def _recorder(
             "question": trace.question,
             "answer": trace.answer and one_line(trace.answer, 300),
             "extracted_answer": trace.extracted_answer and one_line(trace.extracted_answer, 300),
-            "group": trace.group and one_line(trace.group, LONGEST_NAME),
-            "correct": None if trace.is_right is None else bool(trace.is_right),
-            "truncated": bool(trace.truncated),
+            "group": group_of(trace),
+            "outcome": outcome_of(trace),
+            "selected": links.stretches(index),
             "surprise": _json_number(trace_bits[index]),
             "length": int(sequences.lengths[index]),
             "steps": [_step(*step) for step in steps],
             "rendered": {"steps": []},
+            **(_loops(annotations.loops, index, span) if annotations.loops else {}),
             **(_scores(score, index, span) if score else {}),
             **({"notes": asdict(notes[trace.trace_id])} if trace.trace_id in notes else {}),
         }
@@ -255,6 +260,15 @@ def _scores(score: Score, trace: int, span: slice) -> Row:
         "score": round(float(score.of_traces[trace]), 4),
         "step_scores": score.of_steps[span].round(3).tolist(),
         "flagged": int(flagged[0]) if len(flagged) else None,
+    }
+
+
+def _loops(loops: Loops, trace: int, span: slice) -> Row:
+    is_looping = loops.is_looping[span]
+    starts, ends = stretches(is_looping, 1 + np.arange(len(is_looping)))
+    return {
+        "loop_share": float(loops.of_traces[trace]),
+        "looping": np.column_stack([starts, ends - starts]).tolist(),
     }
 
 

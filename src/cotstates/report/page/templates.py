@@ -1,6 +1,7 @@
 """Filling a page's templates: Jinja with every value escaped, and figures as inline images."""
 
 import io
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -42,6 +43,13 @@ def render_section(section: Section, **values: object) -> Markup:
 def encodable(text: str) -> str:
     """A generation cut off inside an emoji can leave half a surrogate pair."""
     return text.encode(errors="replace").decode()
+
+
+def with_code(sentence: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = re.split("`([^`]+)`", sentence)
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     numbers = (counted, interval, number, p_value, percent, probability, probability_interval)
-    others = (ink_on, one_line, opening, rendered, state_colour, text_of)
+    others = (ink_on, one_line, opening, rendered, state_colour, text_of, with_code)
     environment.filters |= {function.__name__: function for function in (*numbers, *others)}
     environment.filters["estimate"] = Estimate.read
     return environment

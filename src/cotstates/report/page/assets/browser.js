@@ -1,7 +1,4 @@
 const PAGE_SIZE = 15;
-const NO_FILTERS = { search: "", state: "", grade: "", order: "input", whole: true, only: false };
-const filters = Object.fromEntries(Object.keys(NO_FILTERS).map((id) => [id, byId(id)]));
-const valueKey = (id) => (filters[id].type === "checkbox" ? "checked" : "value");
 const unscoredLast = (a, b) => (a.surprise === null) - (b.surprise === null);
 const marksOf = ({ notes }) => (notes ? 1 + notes.steps.filter(([, mark]) => mark).length : 0);
 const ORDERS = {
@@ -9,18 +6,17 @@ const ORDERS = {
   surprising: (a, b) => unscoredLast(a, b) || b.surprise - a.surprise,
   typical: (a, b) => unscoredLast(a, b) || a.surprise - b.surprise,
   longest: (a, b) => b.length - a.length,
+  loops: (a, b) => b.loop_share - a.loop_share,
   highest: (a, b) => b.score - a.score,
   lowest: (a, b) => a.score - b.score,
   noted: (a, b) => marksOf(b) - marksOf(a),
 };
-const heldTraces = new Map(data.traces.map((trace) => [trace.index, trace]));
 let wanted; // what the filters ask for
-let matches = []; // { trace, hits, first }: `first` counts the hits in earlier traces
+let matches = []; // { trace, hits, marked, first }: `first` counts the hits in earlier traces
 let views = []; // of the matches that are listed so far
 let current = 0; // among all the hits
 
 const hitCount = () => (matches.length ? matches.at(-1).first + matches.at(-1).hits.length : 0);
-const hasGrade = (trace, grade) => (grade === "cut" ? trace.truncated : grade === String(trace.correct));
 
 function showMore() {
   const added = matches.slice(views.length, views.length + PAGE_SIZE).map((match) => {
@@ -54,7 +50,7 @@ function showHit(number) {
   const { first, hits } = matches[place];
   const step = viewAt(place).open(hits[current - first], GLIMPSE);
   pointAt(step);
-  byId("hit").textContent = `${(current + 1).toLocaleString("en")} of ${count(hitCount(), "step")}`;
+  byId("hit").textContent = `${(current + 1).toLocaleString("en")} of ${count(hitCount(), wanted.unit)}`;
   return step;
 }
 
@@ -66,61 +62,68 @@ function moveBy(hits) {
 }
 
 function refresh() {
-  const { search, state, grade, order, whole, only } = filters;
-  only.disabled = !state.value;
-  wanted = {
-    search: searchFor(search.value, whole.checked),
-    state: state.value ? Number(state.value) : null,
-    only: only.checked && !only.disabled,
-  };
+  wanted = wantedNow();
   matches = [];
-  const isNamed = (trace) => trace.id === search.value; // it leads, though "7" is also in steps
-  for (const trace of [...data.traces].sort((a, b) => isNamed(b) - isNamed(a) || ORDERS[order.value](a, b))) {
-    const hits = (!grade.value || hasGrade(trace, grade.value)) && hitsIn(trace, wanted);
-    if (hits) matches.push({ trace, hits, first: hitCount() });
+  const isNamed = (trace) => trace.id === controls.search.value; // it leads, though "7" is also in steps
+  for (const trace of [...data.traces].sort((a, b) => isNamed(b) - isNamed(a) || ORDERS[controls.order.value](a, b))) {
+    const match = matchIn(trace, wanted);
+    if (match) matches.push({ trace, ...match, first: hitCount() });
   }
   const held = count(data.traces.length, "trace") + (data.traces.length < data.total ? " in this page" : "");
   byId("matches").textContent = `${matches.length.toLocaleString("en")} of ${held}`;
+  const words = describe(wanted, { n: hitCount(), traces: matches.length });
+  byId("shown").replaceChildren(...(words && ["Showing ", ...words]));
+  byId("showing").hidden = !words;
   byId("hits").hidden = !hitCount();
   byId("list").replaceChildren();
   views = [];
   const [first] = showMore();
   if (hitCount()) showHit(0);
+  else if (first && wanted.trace) return openAtLinkedSteps(first);
   else first?.open(0, GLIMPSE);
 }
 
-// The history holds the filters. The browser's own memory of them comes back after the list is
-// drawn, and tells no one, so it is turned off.
-function remember(method) {
-  const values = Object.keys(filters).map((id) => [id, filters[id][valueKey(id)]]);
-  try {
-    history[method](Object.fromEntries(values), "");
-  } catch {
-    // Some frames may not, and Safari limits how often. Back then shows the earlier filters.
+// Gives back the first of them. They count from 1 in a query.
+function openAtLinkedSteps(view) {
+  const steps = (linked.steps ?? "").split(",").map((step) => step - 1).filter((index) => view.trace.steps[index]);
+  view.open(steps[0] ?? 0);
+  view.extend(AT_ONCE, AT_ONCE);
+  const found = steps.map((index) => view.steps.get(index));
+  pointAt(...found);
+  return found[0];
+}
+
+// The browser's own memory of the controls comes back after the list is drawn, and tells no one,
+// so it is turned off.
+function remember(method, query = readQuery()) {
+  for (const url of [`${location.href.split("#")[0]}#${query}`, undefined]) {
+    try {
+      return history[method](query, "", url);
+    } catch {
+      // A sandboxed frame may not change its URL, and Safari limits how often.
+    }
   }
 }
 
-function setFilters(chosen) {
-  for (const [id, value] of Object.entries(NO_FILTERS)) filters[id][valueKey(id)] = chosen?.[id] ?? value;
-  refresh();
+// Gives back where to look.
+function show(query) {
+  const isKnown = writeQuery(query);
+  const step = refresh();
+  if (!isKnown) {
+    byId("shown").prepend("That link asks for something that this page lacks. ");
+    byId("showing").hidden = false;
+  }
+  return step ?? byId("browser");
 }
 
 // Following a link into the list is a step in the history, so that Back undoes it.
-function followLink(chosen) {
-  remember("pushState");
-  setFilters(chosen);
-  remember("replaceState");
+function followLink(query) {
+  remember("pushState", String(new URLSearchParams(query)));
+  goTo(show(query));
 }
 
-function readTrace(index, ...steps) {
-  followLink({ search: heldTraces.get(index).id });
-  const view = viewAt(matches.findIndex(({ trace }) => trace.index === index));
-  for (const other of views) other.node.open = false;
-  view.open(steps[0] ?? 0);
-  view.extend(AT_ONCE, AT_ONCE);
-  const found = steps.map((step) => view.steps.get(step));
-  pointAt(...found);
-  goTo(found[0] ?? view.trace.summary);
+function readTrace(trace, ...steps) {
+  followLink(steps.length ? { trace, steps: steps.map((step) => step + 1) } : { trace });
 }
 
 function describeSample() {
@@ -128,8 +131,8 @@ function describeSample() {
   if (data.traces.length < data.total) {
     notes.push(
       `This page holds ${data.traces.length.toLocaleString("en")} of ${count(data.total, "trace")}: ` +
-        `the ${data.pinned} that it names or that top an order, and a random sample (seed ${data.seed}). ` +
-        "Searches cover only these; the numbers above are not limited to them.",
+        `the ${data.pinned} that it links to or that top an order, and a random sample (seed ${data.seed}). ` +
+        "So its counts of matches are no estimate. The numbers above, and those on links, are of the whole run.",
     );
   }
   if (data.traces.some((trace) => trace.shortened)) notes.push("Very long traces are shortened here, and marked.");
@@ -137,27 +140,34 @@ function describeSample() {
   return notes.join(" ");
 }
 
-for (const control of Object.values(filters)) {
+function restore() {
+  const isNew = history.state === null; // opened from a URL, and not come back to
+  const query = history.state ?? location.hash.slice(1);
+  const place = show(query);
+  if (isNew && query.includes("=")) goTo(place);
+}
+
+for (const control of Object.values(controls)) {
   control.addEventListener("input", () => {
+    if (linked.trace) linked = {};
     refresh();
     remember("replaceState");
   });
 }
-filters.search.addEventListener("keydown", (event) => {
+controls.search.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && !event.isComposing) moveBy(event.shiftKey ? -1 : 1);
 });
-addEventListener("popstate", (event) => setFilters(event.state));
+document.addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault(); // a sandboxed frame may not follow it
+  followLink(link.getAttribute("href").slice(1));
+});
+addEventListener("popstate", restore);
 byId("more").addEventListener("click", () => showMore()[0].trace.summary.focus());
+byId("clear").addEventListener("click", () => followLink(""));
 onClick("move", (hits) => moveBy(Number(hits)));
-onClick("state", (state) => {
-  followLink({ state });
-  goTo(byId("browser"));
-});
-onClick("order", (order) => {
-  followLink({ order });
-  goTo(byId("browser"));
-});
+onClick("order", (order) => followLink({ order }));
 onClick("trace", (index, { dataset: { step } }) => readTrace(Number(index), ...(step ? [Number(step)] : [])));
 byId("sample").textContent = describeSample();
-setFilters(history.state);
-
+offerGroupsAndGrades();

@@ -22,21 +22,8 @@ function searchFor(query, wholeWords) {
   const name = new RegExp(wholeWords ? `^${parts.join("")}$` : parts.join(""), "u");
   const isWord = (letter) => wholeWords && IS_IN_WORD.test(letter);
   // Looking back from after the first letter lets the engine skip ahead to that letter.
-  if (isWord(letters[0])) parts[0] += `(?<!${IN_WORD}.|\\d\\.\\d)`;
+  // Neither the 5 of 3.5 nor the name of a LaTeX command, such as \times, is a word.
+  if (isWord(letters[0])) parts[0] += `(?<!${IN_WORD}.|\\d\\.\\d|\\\\[a-zA-Z])`;
   if (isWord(letters.at(-1))) parts.push(`(?!${IN_WORD}|(?<=\\d)\\.\\d)`);
   return { pattern: new RegExp(`(${parts.join("")})`, "u"), name };
 }
-
-// The steps that are in the state and hold the text, or null if the trace does not match at all.
-function hitsIn(trace, { search, state }) {
-  if (!search && state === null) return [];
-  const hits = [];
-  trace.steps.forEach(([own, text], index) => {
-    if ((state === null || own === state) && (!search || search.pattern.test(text))) hits.push(index);
-  });
-  if (hits.length) return hits;
-  if (state !== null) return null;
-  const isNamed = [trace.id, trace.group ?? ""].some((name) => search.name.test(name));
-  return isNamed || search.pattern.test(trace.question) ? [] : null;
-}
-

@@ -1,5 +1,6 @@
 const GLIMPSE = 12; // steps of a trace that opens by itself, so that typing stays quick
 const AT_ONCE = 1500;
+const CONTEXT = 5;
 const MOST_CELLS = 60;
 
 function strip(trace) {
@@ -28,23 +29,33 @@ function strip(trace) {
   return filled(element("span", "strip"), cells);
 }
 
+// Under the strip, as in the figure of the timeline.
+function loopBar(trace) {
+  const canvas = Object.assign(element("canvas", "loops"), { width: 2000, height: 1 });
+  const pen = canvas.getContext("2d");
+  pen.scale(canvas.width / trace.steps.length, 1);
+  for (const [start, length] of trace.looping) pen.fillRect(start, 0, length, 1);
+  return canvas;
+}
+
 function traceSummary(trace) {
-  const grade = trace.correct ? "right" : "wrong";
+  const grade = trace.outcome;
   const surprise = trace.surprise === null ? "" : ` · surprise ${trace.surprise.toFixed(2)}`;
   const heading = element(
     "span",
     "heading",
     element("b", "id", trace.id),
-    trace.correct !== null && element("span", `tag ${grade}`, grade),
+    ["right", "wrong"].includes(grade) && element("span", `tag ${grade}`, grade),
     "score" in trace && element("span", "tag", `${data.score.name} ${percent(trace.score)}`),
     ...(trace.notes?.tags ?? []).map((tag) => element("span", "tag noted", tag)),
-    trace.truncated && element("span", "tag", "cut off"),
+    trace.loop_share > 0 && element("span", "tag loop", `↻ loops ${percent(trace.loop_share)}`),
+    grade === "cut" && element("span", "tag", "cut off"),
     trace.shortened && element("span", "tag", "shortened here"),
     trace.group && element("span", "tag", trace.group),
     element("span", "about", count(trace.length, "step") + surprise),
   );
   const [, question] = prose(trace.question.slice(0, 240), trace.rendered.question?.slice(0, 2));
-  return element("summary", "", heading, element("span", "preview", question), strip(trace));
+  return element("summary", "", heading, element("span", "preview", question), strip(trace), trace.looping?.length && loopBar(trace));
 }
 
 function answers(trace) {
@@ -60,9 +71,9 @@ function answers(trace) {
 // One trace in the list. Its steps are in the page's own flow: a box that scrolls by itself can
 // be taller than the window, and PageDown then skips what was out of sight.
 class TraceView {
-  constructor({ trace, hits }, { search, state, only }) {
-    Object.assign(this, { trace, hits, isHit: new Set(hits), pattern: search?.pattern, state, only });
-    this.listed = [...trace.steps.keys()].filter((index) => !only || trace.steps[index][0] === state);
+  constructor({ trace, hits, marked }, { search, state, only }) {
+    Object.assign(this, { trace, hits, isHit: new Set(marked), pattern: search?.pattern, state });
+    this.listed = only && marked.length ? marked : [...trace.steps.keys()];
     this.steps = new Map();
     trace.summary ??= traceSummary(trace); // no filter changes it
     this.node = element("details", "trace", trace.summary);
@@ -86,9 +97,10 @@ class TraceView {
     const start = Math.max(this.start - before, 0);
     const end = Math.min(this.end + after, this.listed.length);
     const steps = (from, to) => this.listed.slice(from, to).map((index) => this.step(index));
+    const withGaps = (nodes, from) => nodes.flatMap((node, n) => [...this.gap(this.listed[from + n - 1] ?? -1, this.listed[from + n]), node]);
     const [earlier, later] = [steps(start, this.start), steps(this.end, end)];
-    this.list.prepend(...earlier);
-    this.list.append(...later);
+    this.list.prepend(...withGaps(earlier, start));
+    this.list.append(...withGaps(later, this.end));
     Object.assign(this, { start, end });
     for (const [node, n, noun] of [
       [this.earlier, start, "earlier step"],
@@ -100,6 +112,21 @@ class TraceView {
     return earlier.at(-1) ?? later[0];
   }
 
+  // Stands for the steps that are left out between two, and brings back the nearest of them.
+  gap(after, before) {
+    const n = before - after - 1;
+    if (!n) return [];
+    const from = Math.max(after + 1, before - CONTEXT);
+    const open = button("link", `⋯ ${count(n, "step")}`, () => {
+      const steps = Array.from({ length: before - from }, (_, each) => this.step(from + each));
+      node.replaceWith(...this.gap(after, from), ...steps);
+      steps[0].focus({ preventScroll: true });
+    });
+    open.title = `Show the ${count(before - from, "step")} before the next`;
+    const node = element("li", "gap", open);
+    return [node];
+  }
+
   step(index) {
     const [state, text, bits, label, confidence] = this.trace.steps[index];
     const isHit = this.isHit.has(index);
@@ -107,6 +134,7 @@ class TraceView {
     const node = stepElement(
       state,
       prose(text, this.trace.rendered.steps[index], isHit ? this.pattern : null),
+      this.looping.has(index) && element("b", "tag loop", "↻ repeats"),
       this.trace.flagged === index && element("b", "tag wrong", data.score.flag),
       score !== undefined && `${data.score.name} ${percent(score)}`,
       label && `labelled ${label}`,
@@ -116,7 +144,7 @@ class TraceView {
     );
     const [note, mark] = this.trace.notes?.steps[index] ?? [];
     if (note) node.append(element("p", "noted", note, mark && element("b", "tag noted", mark)));
-    node.classList.toggle("chosen", state === this.state);
+    node.classList.toggle("chosen", isHit);
     if (score !== undefined) node.style.setProperty("--score", `${Math.round(45 * score)}%`);
     node.classList.toggle("shaded", score !== undefined);
     node.tabIndex = -1;
@@ -130,6 +158,7 @@ class TraceView {
       step.focus({ preventScroll: true });
       step.scrollIntoView({ block: "nearest" });
     };
+    this.looping = new Set(stepsIn(trace.looping ?? [], trace));
     this.list = element("ol", "steps");
     this.earlier = button("more", "", () => reveal(this.extend(AT_ONCE, 0)));
     this.later = button("more", "", () => reveal(this.extend(0, AT_ONCE)));
