@@ -12,6 +12,7 @@ from cotstates.analyses.metrics import Metric
 from cotstates.analyses.profile.differences import survives_headings, tested_differences
 from cotstates.analyses.profile.dominance import dominant_traces
 from cotstates.analyses.profile.findings import profile_findings
+from cotstates.analyses.profile.links import is_looping, looping_steps, steps_of_sides
 from cotstates.analyses.profile.loops import find_loops
 from cotstates.analyses.profile.motifs import find_motifs
 from cotstates.analyses.profile.shares import (
@@ -28,7 +29,7 @@ from cotstates.analyses.sweeps import SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.upgrades import lacks_column, mark_outdated, with_columns
 from cotstates.arrays import Floats
-from cotstates.display.declarations import Figure, Row, Section, rows
+from cotstates.display.declarations import Annotations, Figure, Loops, Row, Section, rows
 from cotstates.display.naming import numbered_by_position
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding
@@ -106,6 +107,12 @@ class Profile(Analyser):
     def section(self, run: Result) -> Section | None:
         return _section(run)
 
+    def annotations(self, run: Result) -> Annotations:
+        if "loops" not in run.tables or not run.tables["traces"]["loop_share"].any():
+            return Annotations()
+        shares = run.tables["traces"]["loop_share"].to_numpy(float)
+        return Annotations(loops=Loops(of_traces=shares, is_looping=is_looping(run)))
+
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.profile.figures import FIGURES
 
@@ -165,7 +172,9 @@ def _section(run: Result) -> Section | None:
         dominant=rows(tables.get("dominant_traces"))[:MOST_ROWS],
         differences=_differences(tables.get("profile_contrasts")),
         motifs=_motifs(tables.get("motifs")),
-        loops=_loops(tables["loops"], tables["traces"]),
+        loops=_loops(run),
+        n_looping=(tables["traces"]["loop_share"] > 0).sum(),
+        all_loops=looping_steps(),
         fields=_fields(tables.get("step_fields")),
     )
 
@@ -175,7 +184,10 @@ def _differences(table: pd.DataFrame | None) -> Row | None:
         return None
     tested = tested_differences(table)
     passed = tested[tested["p_holm"] <= ALPHA].sort_values("difference", key=abs, ascending=False)
-    shown = [row | {"survives": survives_headings(row)} for row in rows(passed)]
+    shown = [
+        row | {"survives": survives_headings(row), "sides": steps_of_sides(row)}
+        for row in rows(passed)
+    ]
     return {
         "tested": len(tested),
         "has_rest": (tested["b"] == REST).any(),
@@ -194,9 +206,19 @@ def _motifs(table: pd.DataFrame | None) -> list[Row] | None:
     return [row | {"path": list(map(int, row["motif"].split()))} for row in rows(top)]
 
 
-def _loops(loops: pd.DataFrame, traces: pd.DataFrame) -> list[Row]:
-    shares = dict(zip(traces["trace_id"], traces["loop_share"], strict=True))
-    return [row | {"share": shares[row["trace_id"]]} for row in rows(loops[:MOST_ROWS])]
+def _loops(run: Result) -> list[Row]:
+    """The traces that loop most, each with its costliest loop. The table `loops` lacks steps that
+    come back only once or twice, so a trace with only those shows its longest looping step."""
+    traces = run.tables["traces"].query("loop_share > 0").nlargest(MOST_ROWS, "loop_share")
+    looping, listed, found = run.steps[is_looping(run)], run.tables["loops"], []
+    for trace_id, share in zip(traces["trace_id"], traces["loop_share"], strict=True):
+        own = looping[looping["trace_id"] == trace_id]
+        longest = own.nlargest(1, "n_tokens").assign(repeats=np.nan)
+        for row in (rows(listed[listed["trace_id"] == trace_id]) or rows(longest))[:1]:
+            found.append(
+                row | {"loop_share": share, "n_looping": len(own), "steps": looping_steps(trace_id)}
+            )
+    return found
 
 
 def _fields(table: pd.DataFrame | None) -> list[tuple[str, list[Row]]]:

@@ -58,9 +58,12 @@ class Links:
         self.selections: dict[str, Selection] = {}
         self._wanted: list[tuple[Bools, int]] = []
 
-    def link(self, steps: Steps | None = None, text: object = None, /, **fields: Any) -> Markup:
-        """For a template. With no `text` it says what it opens; with no steps it is only text."""
-        return self._anchor(steps or Steps(**fields), text, 1) or Markup.escape(text or "")
+    def link(self, *given: Steps | str, **fields: Any) -> Markup:
+        """For a template: a `Steps` or its fields, and the link's text, or else it says what it
+        opens. Where there are no such steps, only the text is left."""
+        steps = next((each for each in given if isinstance(each, Steps)), Steps(**fields))
+        text = next((each for each in given if isinstance(each, str)), None)
+        return self._anchor(steps, text, 1) or Markup.escape(text or "")
 
     def of_finding(self, links: Collection[Steps]) -> list[Markup]:
         """Each once, but for those that have no step."""
@@ -108,7 +111,7 @@ class Links:
                 "reached": (visits > 0).sum(0).tolist(),
             }
 
-    def _anchor(self, steps: Steps, text: object, least: int) -> Markup | None:
+    def _anchor(self, steps: Steps, text: str | None, least: int) -> Markup | None:
         if steps.outcome == "finished" and "cut" not in self.outcomes.categories:
             steps = replace(steps, outcome="")
         if not (found := self._select(steps)).n:

@@ -1,0 +1,29 @@
+"""The steps behind a difference and behind a loop, for the findings and the tables alike."""
+
+from cotstates.arrays import Bools
+from cotstates.display.declarations import Row
+from cotstates.result.links import Steps
+from cotstates.result.record import Result
+from cotstates.traces.rest import REST
+
+
+def steps_of_sides(row: Row) -> list[Steps]:
+    """Of a row of `profile_contrasts`. The rest is no side to read."""
+    state = int(row["state"])
+    if row["contrast"] == "correct":
+        return [
+            Steps(state=state, group=row["within"], outcome="wrong"),
+            Steps(state=state, group=row["within"], outcome="right"),
+        ]
+    groups = (row["a"], row["b"])
+    return [Steps(state=state, group=each, outcome="finished") for each in groups if each != REST]
+
+
+def is_looping(run: Result) -> Bools:
+    return run.steps["looping"].to_numpy(bool)
+
+
+def looping_steps(trace_id: str | None = None) -> Steps:
+    """Of one trace, or of all."""
+    trace_ids = None if trace_id is None else [trace_id]
+    return Steps(where=is_looping, trace_ids=trace_ids, called="loops", order="loops")
