@@ -49,7 +49,7 @@ def test_cards_arcs_and_lists_lead_to_real_steps(visit):
     expect(page.locator("#pairs .note")).to_contain_text(f"from {analysis.counts[1, 2]} pairs")
     expect(page.locator(".pair").first.locator("p")).to_contain_text(["plan", "compute"])
 
-    page.get_by_role("button", name="Read traces with state 2").click()
+    page.get_by_role("link", name="Read its steps").nth(2).click()
     expect(page.locator(".step.chosen").first).to_contain_text("compute")
 
     third = analysis.tables["traces"].nlargest(3, "surprise")["trace_id"].iloc[-1]
@@ -96,7 +96,7 @@ def test_a_sample_is_stated(visit):
     analysis = made_up()
     page = visit(replace(analysis, steps=analysis.steps.assign(text="word " * 5000)))
     expect(page.locator("#sample")).to_contain_text(
-        "that it names or that top an order, and a random sample (seed 0)"
+        "that it links to or that top an order, and a random sample (seed 0)"
     )
 
 
@@ -115,9 +115,8 @@ def test_the_finding_says_what_the_states_are(visit, kind, words):
     expect(page.locator("#finding .meaning")).to_contain_text(words)
 
 
-def test_the_finding_leads_with_the_summary_and_explains_each_number(visit):
-    page = visit(replace(made_up(), summary=["It checks <b>often</b>.", "It ends well."]))
-    assert page.locator("#finding").inner_text().startswith("It checks <b>often</b>.\nIt ends")
+def test_the_finding_explains_each_number(visit):
+    page = visit(made_up())
     for card in page.locator(".metrics article").all():
         expect(card.locator("h4")).to_contain_text("?")
     for metric, words in {
@@ -135,7 +134,7 @@ def test_roles_are_not_said_to_be_in_order_and_may_be_empty(visit):
     assert "A state is a role" in text
     assert not re.search(r"Numbered by position|later state|moves back|forward|\bnan\b|‡|†", text)
     expect(page.locator(".card.empty h3")).to_have_text(["4 explore", "5 backtrack"])
-    for each in (".node", ".matrix tbody tr", ".matrix thead .badge", "[data-state]"):
+    for each in (".node", ".matrix tbody tr", ".matrix thead .badge", ".card .link[href]"):
         expect(page.locator(each)).to_have_count(4)
     expect(page.locator("#list .step").first).to_contain_text("confidence 87%")
 

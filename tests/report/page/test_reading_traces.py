@@ -113,7 +113,7 @@ def test_with_a_state_a_trace_opens_on_a_match_in_that_state(visit):
     page.get_by_role("button", name="earlier steps").click()
     expect(page.locator(".step:has(mark) .badge")).to_have_text([state])
 
-    page.get_by_label("Only this state's steps").check()
+    page.get_by_label("Only the marked steps").check()
     assert set(page.locator("#list .step .badge").all_text_contents()) == {state}
 
 
@@ -151,7 +151,7 @@ def test_the_filters_and_the_list_agree_on_coming_back(visit, way):
         page.go_back()
     else:
         page.reload()
-    for control, value in {"#search": "plan", "#state": "1", "#grade": "false"}.items():
+    for control, value in {"#search": "plan", "#state": "1", "#grade": "wrong"}.items():
         expect(page.locator(control)).to_have_value(value)
     expect(page.locator(".trace .id")).to_have_text(before)
 

@@ -207,14 +207,15 @@ def _motifs(table: pd.DataFrame | None) -> list[Row] | None:
 
 
 def _loops(run: Result) -> list[Row]:
-    """The traces that loop most, each with its costliest loop. The table `loops` lacks steps that
+    """The traces that loop most, each with its commonest passage. The table `loops` lacks steps that
     come back only once or twice, so a trace with only those shows its longest looping step."""
     traces = run.tables["traces"].query("loop_share > 0").nlargest(MOST_ROWS, "loop_share")
     looping, listed, found = run.steps[is_looping(run)], run.tables["loops"], []
     for trace_id, share in zip(traces["trace_id"], traces["loop_share"], strict=True):
         own = looping[looping["trace_id"] == trace_id]
         longest = own.nlargest(1, "n_tokens").assign(repeats=np.nan)
-        for row in (rows(listed[listed["trace_id"] == trace_id]) or rows(longest))[:1]:
+        commonest = listed[listed["trace_id"] == trace_id].nlargest(1, "repeats")
+        for row in rows(commonest) or rows(longest):
             found.append(
                 row | {"loop_share": share, "n_looping": len(own), "steps": looping_steps(trace_id)}
             )

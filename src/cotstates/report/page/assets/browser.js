@@ -113,7 +113,7 @@ function show(query) {
     byId("shown").prepend("That link asks for something that this page lacks. ");
     byId("showing").hidden = false;
   }
-  return step ?? byId("browser");
+  return step ?? byId("filters");
 }
 
 // Following a link into the list is a step in the history, so that Back undoes it.
@@ -132,7 +132,7 @@ function describeSample() {
     notes.push(
       `This page holds ${data.traces.length.toLocaleString("en")} of ${count(data.total, "trace")}: ` +
         `the ${data.pinned} that it links to or that top an order, and a random sample (seed ${data.seed}). ` +
-        "So its counts of matches are no estimate. The numbers above, and those on links, are of the whole run.",
+        "So estimate nothing from its matches. The numbers above, and those on links, are of the whole run.",
     );
   }
   if (data.traces.some((trace) => trace.shortened)) notes.push("Very long traces are shortened here, and marked.");

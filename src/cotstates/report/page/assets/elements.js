@@ -2,7 +2,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const heldTraces = new Map(data.traces.map((trace) => [trace.index, trace]));
 const byId = (id) => document.getElementById(id);
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-const percent = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+const percent = (share) => (share < 0.01 ? "<1%" : share > 0.99 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
 
 // Strings become text nodes, never markup.
 function element(tag, className, ...children) {
