@@ -21,8 +21,11 @@ class Comparison:
     ----------
     findings : list of str
         What the runs show, in sentences.
+    for_paper : str
+        The choice of `k_clu` and `k_eig`, or an ablation's result, as a paper can state it. Empty
+        for other sweeps.
     recommended_k : int or None
-        The `k_clu` to report. None unless the rule recommends one, whatever else was swept.
+        The natural number of states, whatever else was swept. None if there is none.
     notes : list of str
         What limits the findings, and which runs were left out.
     tables : dict of str to DataFrame
@@ -32,6 +35,7 @@ class Comparison:
     def __init__(self, found: "RunComparison") -> None:
         self._comparison = found
         self.findings = list(found.findings)
+        self.for_paper = found.for_paper
         self.recommended_k: int | None = found.recommended.get("clustering.k_clu")
         self.notes = list(found.notes)
         self.tables = {name: table.values for name, table in found.tables.items()}

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +35,8 @@ SMALL: dict[str, Any] = TEXT | {"fontsize": 7, "color": MUTED}
 
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 3}},
-    "pdf": {"metadata": {"CreationDate": None}},  # so that a rerun gives the same bytes
+    # With no date, a rerun gives the same bytes. The tight box leaves no gap where a caption was.
+    "pdf": {"metadata": {"CreationDate": None}, "bbox_inches": "tight", "pad_inches": MARGIN},
 }
 DOTS: dict[str, Any] = {"markersize": 4, "markeredgewidth": 0, "linewidth": 1.2}
 """The style of a line with markers."""
@@ -42,6 +44,7 @@ LEGEND_POINTS = 7
 _ROW = 0.135  # inches
 _MARK = 0.26  # inches for a handle and the space around it
 _MOST_ROWS = 20
+_CAPTION = "caption"  # the gid of a figure's title and footnotes
 _MISSING_GLYPH = 1.15  # ems
 _HINTING = 1.03  # a bitmap's letters can come out this much wider
 
@@ -114,11 +117,27 @@ def write(
 
 
 def title(ax: Axes, text: str, above: float = 6) -> None:
-    write(ax, text, (0, 1), (0, above), va="bottom", **TEXT | {"fontsize": 9, "weight": "bold"})
+    style = TEXT | {"fontsize": 9, "weight": "bold"}
+    write(ax, text, (0, 1), (0, above), va="bottom", gid=_CAPTION, **style)
 
 
 def footnote(ax: Axes, text: str, below: float = 8) -> None:
-    write(ax, text, (0, 0), (0, -below), va="top", linespacing=1.4, **SMALL)
+    write(ax, text, (0, 0), (0, -below), va="top", linespacing=1.4, gid=_CAPTION, **SMALL)
+
+
+def caption(ax: Axes, text: str) -> None:
+    """Words that go with the figure, and are never drawn in it."""
+    ax.text(0, 0, text, visible=False, gid=_CAPTION)
+
+
+def take_caption(ax: Axes) -> str:
+    """Remove the figure's title and footnotes, and give them as sentences. A panel's own stay."""
+    texts = [text for text in ax.texts if text.get_gid() == _CAPTION]
+    for text in texts:
+        text.remove()
+    texts.sort(key=lambda text: text.get_fontweight() != "bold")
+    lines = (" ".join(re.sub(r"(?<=[_/])\n", "", text.get_text()).split()) for text in texts)
+    return " ".join(line.removesuffix(".") + "." for line in lines if line)
 
 
 def badge_style(state: int, colour: str | None = None) -> dict[str, Any]:

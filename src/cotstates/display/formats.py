@@ -1,6 +1,7 @@
 """How numbers are written, the same way everywhere."""
 
 import math
+from collections.abc import Iterable
 
 MISSING = "–"
 
@@ -9,6 +10,12 @@ def number(value: float | None, digits: int = 2, *, signed: bool = False) -> str
     if value is None or math.isnan(value):
         return MISSING
     return f"{value:{'+' if signed else ''}z,.{digits}f}"
+
+
+def span(values: Iterable[float]) -> str:
+    """The lowest to the highest, or one number if they are written alike."""
+    known = [value for value in values if not math.isnan(value)] or [math.nan]
+    return " to ".join(dict.fromkeys(map(number, (min(known), max(known)))))
 
 
 def percent(share: float | None) -> str:

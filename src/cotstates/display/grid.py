@@ -14,7 +14,7 @@ from cotstates.display.canvas import (
     TEXT,
     WIDTH,
     ColumnLegend,
-    footnote,
+    caption,
     inches_of,
     new_axes,
     wrapped,
@@ -26,7 +26,7 @@ Figures = Iterator[tuple[str, Axes]]
 # All in inches.
 GAP = 0.14
 LINE = 0.14
-NARROWEST_NOTE = 3.2
+CAPTION_ROOM = 0.7
 
 
 def share_of_page(columns: int) -> float:
@@ -90,15 +90,14 @@ class Panel:
 
 
 def sheets(name: str, panels: Sequence[Panel], note: str) -> Figures:
-    """`name`, `name_2` and so on, each with the note at its foot."""
+    """`name`, `name_2` and so on, each with the note as its caption."""
     if not panels:
         return
     rows = _rows(panels)
-    width = max(NARROWEST_NOTE, *(len(row) * (row[0].width + GAP) - GAP for row in rows))
-    note = wrapped(note, width, SMALL["fontsize"])
+    width = max(len(row) * (row[0].width + GAP) - GAP for row in rows)
     pages: list[list[list[Panel]]] = [[]]
     for row in rows:
-        if pages[-1] and _depth([*pages[-1], row]) + _height(note) + 2 * MARGIN > PAGE[1]:
+        if pages[-1] and _depth([*pages[-1], row]) + CAPTION_ROOM + 2 * MARGIN > PAGE[1]:
             pages.append([])
         pages[-1].append(row)
     for number, page in enumerate(pages, start=1):
@@ -109,7 +108,7 @@ def sheets(name: str, panels: Sequence[Panel], note: str) -> Figures:
             for column, panel in enumerate(row):
                 panel.put(frame, column * (panel.width + GAP), top - max(p.head for p in row))
             top -= _depth([row])
-        footnote(frame, note, below=0)
+        caption(frame, note)
         yield name if number == 1 else f"{name}_{number}", frame
 
 

@@ -1,4 +1,4 @@
-"""A table as LaTeX floats, each within a page of 6.5 by 9 inches at its own size of type."""
+"""Tables and figures as LaTeX floats, each within a page of 6.5 by 9 inches."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _FLOAT = Template(r"""\begin{table*}
 % It fits 6.5 inches, and shrinks only in a narrower text.
 \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%
 $tabular}
-\caption{$caption}
+\caption{$caption}$label
 \end{table*}
 """)
 _TABULAR = Template(r"""\begin{tabular}{$alignment}
@@ -34,8 +34,22 @@ $body
 \bottomrule
 \end{tabular}""")
 
+_FIGURE = Template(r"""\begin{figure*}
+% It needs graphicx, and takes the PDF where there is one.
+\centering\sbox0{\includegraphics{figures/$name}}%
+\resizebox{\ifdim\wd0>\linewidth\linewidth\else\wd0\fi}{!}{\usebox0}
+\caption{$caption}\label{fig:$name}
+\end{figure*}
+""")
 
-def latex_table(table: Table) -> str:
+
+def latex_figure(name: str, caption: str) -> str:
+    """The float of the file `figures/<name>`, in which no caption is drawn."""
+    return _FIGURE.substitute(name=name, caption=latex_text(caption))
+
+
+def latex_table(name: str, table: Table) -> str:
+    """`\\ref{tab:<name>}` gives the number of its first float."""
     columns, floats = table.columns(ROOM, GAP, ems), list[str]()
     for part in columns.parts:
         sides = ["l" if table.is_text(column) else "r" for column in part]
@@ -52,7 +66,10 @@ def latex_table(table: Table) -> str:
             caption = (
                 f"{table.title}, continued." if floats else f"{table.title}. {table.full_caption}"
             )
-            floats.append(_FLOAT.substitute(tabular=tabular, caption=latex_text(caption)))
+            label = "" if floats else rf"\label{{tab:{name}}}"
+            floats.append(
+                _FLOAT.substitute(tabular=tabular, caption=latex_text(caption), label=label)
+            )
     # LaTeX holds only so many floats back.
     return "".join(text + "\\clearpage\n" * (at % 8 == 7) for at, text in enumerate(floats))
 

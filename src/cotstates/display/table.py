@@ -1,7 +1,7 @@
 """One table: its numbers, and its text fitted to a terminal, a page or Markdown."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 import rich.table
@@ -38,31 +38,34 @@ class Table:
     """The leading columns that say what a row is."""
     caveats: Sequence[str] = ()
     """Added to the caption in files, which travel without the comparison's notes."""
-    files_only: Collection[str] = ()
-    """Key columns too wordy for a terminal."""
+    glossary: str = ""
+    """What its columns mean. The terminal leaves that out."""
     controls: Collection[str] = ()
     """Columns that stay beside the one before."""
     texts: Collection[str] = ()
     """Columns of words, besides the keys."""
     numbers: Collection[str] = ()
     """Key columns that hold numbers, which never wrap."""
-    highlight: str | None = None
-    """On a page, a row with a cell of just these words stands out."""
+    highlighted: Collection[int] = ()
+    """The rows that stand out on a page."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """The words to write for a column whose name is a metric's or a parameter's."""
 
     @property
     def full_caption(self) -> str:
-        return " ".join([self.caption, *self.caveats])
+        return " ".join(filter(None, [self.caption, self.glossary, *self.caveats]))
 
     def rows(self) -> list[list[str]]:
         """The headings, then the body."""
-        rows = [list(self.shown.columns), *self.shown.to_numpy().tolist()]
+        headings = [self.headings.get(name, name) for name in self.shown.columns]
+        rows = [headings, *self.shown.to_numpy().tolist()]
         return [[one_line(cell) for cell in row] for row in rows]
 
     def is_text(self, column: int) -> bool:
         name = self.shown.columns[column]
         return name in self.texts or (column < self.n_keys and name not in self.numbers)
 
-    def columns(self, room: float, gap: float, width: Width, skip: Collection[str] = ()) -> Columns:
+    def columns(self, room: float, gap: float, width: Width) -> Columns:
         """A table wider than `room` goes in several parts, so that no number is cropped."""
         blocks: list[list[int]] = []
         for column, name in list(enumerate(self.shown.columns))[self.n_keys :]:
@@ -71,7 +74,7 @@ class Table:
             blocks[-1].append(column)
         return fit_columns(
             self.rows(),
-            keys=[key for key in range(self.n_keys) if self.shown.columns[key] not in skip],
+            keys=range(self.n_keys),
             blocks=blocks,
             texts=set(filter(self.is_text, range(self.shown.shape[1]))),
             room=room,
@@ -88,7 +91,7 @@ class Table:
 
     def print(self, console: Console) -> None:
         console.print(Text(f"\n{self.title}", "bold"))
-        columns = self.columns(console.width + GAP, GAP, cell_len, self.files_only)
+        columns = self.columns(console.width + GAP, GAP, cell_len)
         for part in columns.parts:
             header, *body = (
                 [Text("\n".join(lines_of(row[c], columns.widths[c], cell_len))) for c in part]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from cotstates.analyses.registry import declared_figures
-from cotstates.display.canvas import export, fit, new_axes
+from cotstates.display.canvas import export, fit, new_axes, take_caption
 from cotstates.display.declarations import for_run
+from cotstates.display.latex import latex_figure
 from cotstates.display.naming import text_of
 from cotstates.errors import require
 from cotstates.result.record import Result
@@ -33,11 +34,19 @@ def draw(run: Result, name: str, ax: Axes | None = None) -> Axes:
 
 
 def render_figures(run: Result, formats: Sequence[str] = ("png",)) -> dict[str, bytes]:
-    """Every available figure in every format, by file name."""
-    is_named = all(map(text_of, run.states["name"]))
-    return {
-        f"{name}.{suffix}": content
-        for name in available_figures(run)
-        if is_named or not declared_figures()[name].needs_names
-        for suffix, content in export(draw(run, name), formats).items()
-    }
+    """Every available figure in every format, by file name.
+
+    A PDF is for print, so its title and notes are not drawn: they are the caption in a `.tex` file.
+    """
+    is_named, files = all(map(text_of, run.states["name"])), {}
+    for name in available_figures(run):
+        if (figure := declared_figures()[name]).needs_names and not is_named:
+            continue
+        ax = draw(run, name)
+        made = export(ax, [suffix for suffix in formats if suffix != "pdf"])
+        if "pdf" in formats:
+            caption = take_caption(ax) or figure.title or name
+            made |= export(ax, ["pdf"])
+            made["tex"] = latex_figure(name, caption).encode(errors="replace")
+        files |= {f"{name}.{suffix}": content for suffix, content in made.items()}
+    return files

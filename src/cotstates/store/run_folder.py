@@ -232,9 +232,9 @@ def _files_by_manifest(folder: Path) -> list[str]:
 def _file_names(tables: Iterable[str], formats: Sequence[str]) -> list[str]:
     """All the files that a run with these tables may have."""
     figures = []
-    if formats:
+    if suffixes := [*formats, *["tex"] * ("pdf" in formats)]:
         figures = [
-            f"figures/{name}.{suffix}" for name in registry.declared_figures() for suffix in formats
+            f"figures/{name}.{each}" for name in registry.declared_figures() for each in suffixes
         ]
     return [*_SHARED, *_optional(), MANIFEST, *(f"tables/{n}.parquet" for n in tables), *figures]
 

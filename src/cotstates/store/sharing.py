@@ -38,7 +38,7 @@ Uploads = Mapping[str, Path | bytes]
 PREVIEW_PIXELS = 540  # the chart view shows it at this size, and two must fit on a laptop
 _STEP_FIELDS = "step_fields"
 _STEP_FIELDS_FILE = f"tables/{_STEP_FIELDS}.parquet"
-_DRAWN = (".csv", ".html", ".png", ".pdf")
+_DRAWN = (".csv", ".html", ".png", ".pdf", ".tex")
 _ENDINGS = {".html": b"</html>", ".pdf": b"%%EOF"}
 _WARNINGS_LEFT_OUT = "Notes on fields that were not read are only in the run's own folder."
 
@@ -94,7 +94,7 @@ def without_extra_fields(run: Result) -> Result:
 
 def optional_files() -> set[str]:
     """Those of ours that one upload of a run may have and the next may lack."""
-    places = ("{}.png", "figures/{}.png", "figures/{}.pdf")
+    places = ("{}.png", "figures/{}.png", "figures/{}.pdf", "figures/{}.tex")
     return {place.format(name) for name in registry.declared_figures() for place in places} | {
         _STEP_FIELDS_FILE,
         "report.html",

@@ -1,9 +1,11 @@
 """The rule for k on known truth, and what a comparison says of a sweep."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from cotstates.analyses.choose_k.rule import KVerdict, Support, recommend
 from cotstates.report.compare import compare_runs
@@ -67,26 +69,28 @@ def with_states(states):
 
 
 @pytest.mark.parametrize(
-    ("depths", "k", "words"),
+    ("depths", "k", "told", "for_paper"),
     [
-        (
-            {2: "deep", 3: "deep", 4: "flat"},
-            3,
-            "excludes every larger value tried: at k_clu = 4 some",
-        ),
-        ({2: "unclear", 3: "deep", 4: "unclear", 5: "flat"}, 3, ". k_clu = 4 cannot be told from"),
-        ({2: "flat", 3: "deep"}, 3, "largest tried, so sweep further"),
-        ({3: "deep", 8: "flat"}, 3, "Try 4 too"),
-        ({2: "flat", 3: "flat"}, None, "No k is better than another: at k_clu = 2 and 3 some"),
-        ({2: "flat", 3: "unclear"}, None, "neither supports nor excludes k_clu = 3"),
-        ({2: None, 3: None}, None, "cannot be judged without valley_depth: an earlier version"),
+        ({2: "deep", 3: "deep", 4: "flat"}, 3, "form 3 natural clusters", "largest of 2, 3 and 4"),
+        ({3: "deep", 4: "unclear", 5: "flat"}, 3, "at k_clu = 4 the evidence", "inconclusive"),
+        ({2: "flat", 3: "deep"}, 3, "sweep clustering.k_clu=3,4,5.", "did not try k = 4"),
+        ({3: "deep", 8: "flat"}, 3, "sweep clustering.k_clu=3,4,5.", "did not try k = 4"),
+        ({3: "flat", 5: "flat"}, 5, "no natural clusters", "none of k = 3 and 5 gave"),
+        ({4: "flat", 6: "flat"}, 4, "4 is the nearest tried to the paper's 5", "by choice"),
+        ({2: "flat", 3: "unclear"}, 3, "is too weak", "gave clear evidence"),
+        ({2: None, 3: None}, 3, "an earlier version", "could not test"),
+        ({4: "deep"}, 4, "sweep clustering.k_clu=2,3,4,5,6,8", "did not test"),
+        ({1: None, 9: "deep"}, 9, "sweep clustering.k_clu=2,3,4,5,6,8,9", "did not test"),
     ],
 )
-def test_a_comparison_opens_with_the_decision(depths, k, words):
+def test_every_sweep_over_k_ends_in_one_k_to_report(depths, k, told, for_paper):
     comparison = compare_runs([at_k(*item) for item in depths.items()])
-    assert comparison.recommended.get(K_CLU) == k
-    assert words in comparison.findings[0]
-    assert comparison.findings[0].startswith(f"Report k_clu = {k}.") == bool(k)
+    assert comparison.findings[0].startswith(f"Report k_clu = {k}. That is the number of states")
+    assert told in comparison.findings[1]
+    assert comparison.for_paper.startswith(f"We used k = {k} states")
+    assert for_paper in comparison.for_paper
+    assert comparison.recommended.get(K_CLU) == (None if "by choice" in comparison.for_paper else k)
+    assert "ilhouette" not in " ".join(comparison.findings)
 
 
 def test_most_seeds_and_all_other_settings_must_agree():
@@ -94,23 +98,77 @@ def test_most_seeds_and_all_other_settings_must_agree():
         runs = [at_k(3, depth, {"seed": seed}) for seed, depth in enumerate(depths)]
         return compare_runs([at_k(2, "deep"), *runs]).recommended.get(K_CLU)
 
+    def with_sizes(*depths):
+        grid = zip([(8, 2), (8, 3), (16, 2), (16, 3)], depths, strict=True)
+        return compare_runs([at_k(k, depth, {K_EIG: n}) for (n, k), depth in grid])
+
     assert (seeded("deep", "deep", "flat"), seeded("deep", "flat", "flat")) == (3, 2)
-    depths = {(8, 2): "deep", (8, 3): "flat", (16, 2): "deep", (16, 3): "deep"}
-    split = compare_runs([at_k(k, depth, {K_EIG: n}) for (n, k), depth in depths.items()])
+    finer = with_sizes("deep", "flat", "deep", "deep")
+    assert finer.findings[0].startswith("Report k_clu = 2 and k_eig = 16.")
+    assert "split further only with k_eig=16" in finer.findings[1]
+    split = with_sizes("deep", "flat", "flat", "flat")
     assert split.recommended.get(K_CLU) is None
-    assert split.findings[1].startswith("With k_eig=8: Report k_clu = 2.")
-    assert split.findings[2].startswith("With k_eig=16: Report k_clu = 3.")
+    assert "with k_eig=8, but none that all settings share" in split.findings[1]
 
 
-def test_silhouettes_favourite_is_shown_with_the_questions_of_its_rarest_state():
+def test_a_k_with_a_rare_state_is_passed_over_or_else_that_state_is_named():
     ids = made_up().steps["trace_id"]
     outliers = with_states(1 * ids.isin(ids.unique()[:7]))
-    runs = [at_k(2, "deep", analysis=outliers, silhouette=0.9), at_k(4, "flat", silhouette=0.5)]
-    comparison = compare_runs(runs)
-    assert comparison.recommended.get(K_CLU) is None
-    assert "Silhouette prefers k_clu = 2" in comparison.findings[1]
-    assert "7 of 80 questions reach the rarest state" in comparison.findings[1]
-    assert comparison.tables["choice"].values["rarest_state_questions"][0] == 7
+    rare = at_k(5, "deep", analysis=outliers)
+    passed_over = compare_runs([at_k(3, "flat"), rare])
+    assert "3 is the nearest to the paper's 5 at which no state is rare" in passed_over.findings[1]
+    assert passed_over.tables["choice"].values["rarest_state_questions"][1] == 7
+    assert "few questions" not in passed_over.for_paper
+    named = compare_runs([at_k(3, "deep", analysis=outliers), rare])
+    assert named.findings[0].startswith("Report k_clu = 5.")
+    assert named.findings[2].startswith("State 1 rests on few questions (7 of 80 reach")
+    assert "State 1 rests on few questions, so we do not interpret it." in named.for_paper
+
+
+def test_the_peak_of_silhouette_is_given_for_every_setting_beside_its_column():
+    peaks = {8: 2, 16: 3, 32: 3}
+    runs = [at_k(k, "flat", {K_EIG: n}, silhouette=k == peaks[n]) for n in peaks for k in (2, 3)]
+    caption = compare_runs(runs).tables["choice"].caption
+    assert "peaks at k = 2 in 1 of 3 settings and k = 3 in 2 of 3 settings" in caption
+
+
+def test_a_sweep_over_k_eig_alone_decides_and_says_what_it_changed():
+    states = made_up().steps["state"]
+    for other, words in ((states, "the same states"), (states // 2, "states that differ")):
+        runs = [at_k(4, "flat", {K_EIG: 16}, with_states(other)), at_k(4, "flat", {K_EIG: 64})]
+        comparison = compare_runs(runs)
+        assert comparison.findings[0].startswith("Report k_clu = 4 and k_eig = 64.")
+        assert f"We kept 64 eigenvalues; 16 gave {words}" in comparison.for_paper
+
+
+def test_only_what_every_run_tested_and_shows_goes_in_the_paper():
+    def runs(*kappas):
+        return [
+            at_k(k, "flat", clock_kappa=kappa, clock_kappa_in_sample=None)
+            for k, kappa in enumerate(kappas, start=3)
+        ]
+
+    assert "track position" in compare_runs(runs(0.9, 0.9, 0.9)).for_paper
+    assert "track position" not in compare_runs(runs(0.9, 0.9, None)).for_paper
+    mixed = compare_runs(runs(0.9, 0.9, 0.1))
+    assert "track position" not in mixed.for_paper
+    assert mixed.leading[-1].startswith("Do not claim")
+    assert "track position in the trace (2 of 3 runs)" in mixed.leading[-1]
+
+
+def test_the_terminal_gives_a_short_decision_and_names_the_jobs_that_failed():
+    runs = [at_k(k, "flat", {K_EIG: n}) for n in (16, 32, 64) for k in (3, 4, 5, 8)]
+    comparison = compare_runs(runs[:-1], left_out=["Left out, as failed: k_clu=8."])
+
+    def printed(method, **options):
+        method(console := Console(file=io.StringIO(), width=100), **options)
+        return console.file.getvalue()
+
+    assert len(printed(comparison.print_decision).splitlines()) <= 12
+    brief, whole = printed(comparison.print), printed(comparison.print, verbose=True)
+    assert len(brief.splitlines()) <= 30 < len(whole.splitlines())
+    assert "as failed: k_clu=8" in brief and "5 (report this)" in brief
+    assert "Silhouette" in whole and "Silhouette" not in brief
 
 
 def test_each_parameter_is_judged_with_all_else_equal():
@@ -128,7 +186,7 @@ def test_each_parameter_is_judged_with_all_else_equal():
         K_CLU: "changes the states",
     }
     assert effects["n_pairs"].tolist() == [2, 2]
-    assert "In 2 of 4 runs, only at k_clu = 4, the states mostly track position." in (
+    assert "The states mostly track position in the trace, only at k_clu = 4 (2 of 4 runs)." in (
         comparison.findings
     )
     ((_, frame),) = comparison.figures()[0].draw()

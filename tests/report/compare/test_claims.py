@@ -17,7 +17,7 @@ from tests.analyses.made_up_sweeps import K_CLU, K_EIG, run
 from tests.analyses.synthetic import corpus_of
 from tests.report.analyses import analyse, made_up, with_settings
 
-POSITION = "the states mostly track position"
+POSITION = "the states mostly track position in the trace"
 MEMORY = "a state predicts the next better than token and step counts do"
 RIGHT_AND_WRONG = "right and wrong traces move differently at equal length"
 
@@ -45,7 +45,7 @@ def test_a_clock_whose_wrong_traces_are_longer_shows_nothing_but_position():
     found = holds(*clocks(replace(corpus, traces=traces), (3, 4)))
     assert {text for text, extent in found.items() if extent != "never"} == {
         POSITION,
-        "the states return when refitted",
+        "the states are stable when refitted",
     }
     assert RIGHT_AND_WRONG in found
 
@@ -82,6 +82,7 @@ def test_an_accuracy_with_many_open_answers_is_compared_as_a_range():
 @pytest.mark.parametrize(
     ("kappas", "where"),
     [
+        ({(16, 3): 0.9, (16, 4): 0.9, (16, 5): 0.1}, "except at k_clu = 5"),
         ({(16, 3): 0.9, (64, 5): 0.1}, "only at (k_eig=16, k_clu=3)"),
         ({(16, 3): 0.9, (32, 5): 0.1, (64, 5): 0.1}, "only at (k_eig=16, k_clu=3)"),
         ({(16, 3): 0.9, (16, 5): 0.1, (64, 5): 0.1}, "only at k_clu = 3"),

@@ -59,13 +59,13 @@ def test_two_axes_make_a_heatmap_and_a_spare_axis_makes_panels(sweep):
 
     ((_, frame),) = metric_figures(sweep, metrics=["silhouette"], by=[K_EIG])
     titles = [written(ax)[0] for ax in frame.child_axes]
-    assert titles == ["silhouette: start=common", "silhouette: start=uniform"]
+    assert titles == ["Silhouette: start=common", "Silhouette: start=uniform"]
     assert frame.child_axes[0].lines[0].get_ydata() == pytest.approx([0.116, 0.164, 0.228])
 
 
 def test_a_metric_brings_its_control(sweep):
     ((_, frame),) = metric_figures(sweep[:6], metrics=["correct_auroc"])
-    assert [written(ax)[0] for ax in frame.child_axes] == ["correct_auroc", "length_auroc"]
+    assert [written(ax)[0] for ax in frame.child_axes] == ["Correct AUROC", "Length AUROC"]
 
 
 def test_a_group_choice_stands_for_its_own_keys_and_no_others():
@@ -173,7 +173,11 @@ def test_a_metric_missing_from_a_seed_is_counted_out():
 def test_one_run_without_a_tsne_still_compares():
     comparison = compare_runs([run({}, with_table(made_up(), tsne=None))])
     figures = {name for name in comparison.files() if name.startswith("figures/")}
-    assert figures == {f"figures/{name}.png" for name in ("sankey", "rollouts", "transitions")}
+    assert figures == {
+        f"figures/{name}.{suffix}"
+        for name in ("sankey", "rollouts", "transitions")
+        for suffix in ("png", "tex")
+    }
     assert "No t-SNE panel" in " ".join(comparison.notes)
 
 
@@ -202,7 +206,7 @@ def test_a_narrow_terminal_crops_no_number(sweep):
 def test_table_2_leads_with_rho_and_says_once_what_all_rows_share():
     runs = [run({K_CLU: k}, made_up(k=k)) for k in (2, 4)]
     positions = compare_runs(runs).tables["table2"]
-    assert positions.rows()[0] == ["k_clu", "Rho", "Control", "p", "State", *"0123"]
+    assert positions.rows()[0] == ["States (k)", "Rho", "Control", "p", "State", *"0123"]
     assert positions.caption.startswith("Data set: boxes. Model: reader.")
 
 
@@ -234,8 +238,8 @@ def test_the_analyses_tables_and_figures_keep_their_order_and_all_are_on_the_pag
     assert list(comparison.tables) == [*leading, "metrics", "ablation", "agreement", "matches"]
     page = comparison.files()["comparison.html"].decode()
     assert re.findall(r'<section id="(\w+)"', page) == [
-        *("steering", "choice", "profile"),
-        *("effects", "claims", "ablation", "table2", "metrics"),
+        *("ablation", "steering", "choice", "profile"),
+        *("effects", "claims", "table2", "metrics"),
     ]
     assert [figure.title for figure in comparison.figures()] == [
         *("Steering", "How the states split", "Where the tokens go"),

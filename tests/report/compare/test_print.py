@@ -3,11 +3,13 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
-from cotstates.display.canvas import export, fit
-from cotstates.report.compare import compare_runs
+from cotstates.display.canvas import export, fit, take_caption
+from cotstates.display.latex import latex_figure
+from cotstates.report.compare import Comparison, compare_runs
 from tests.analyses.made_up_sweeps import K_CLU, K_EIG, drawn, run
 from tests.report.analyses import HOSTILE, made_up, with_roles, with_settings
 from tests.report.printing import print_faults
@@ -55,6 +57,31 @@ def test_every_figure_fits_with_legible_type_and_no_text_covered(figures):
     assert [fault for ax in figures for fault in print_faults(ax)] == []
 
 
+def test_tables_have_a_label_and_no_code_names_for_headings(long):
+    files = long.files()
+    for name, table in long.tables.items():
+        assert files[f"{name}.tex"].count(rb"\label{tab:%b}" % name.encode()) == 1
+        assert not re.search("_|^[a-z]{2}", "\n".join(table.rows()[0]), re.MULTILINE), name
+    assert b"Clock kappa: how well the tokens so far" in files["metrics.tex"]
+    assert b"clustering.k_clu" in files["metrics.csv"] and b"clock_kappa" in files["metrics.csv"]
+
+
+def test_a_caption_is_beside_its_figure_and_explains_lines_that_coincide(monkeypatch):
+    grid = [(k_eig, k) for k_eig in (16, 64) for k in (2, 4)]
+    comparison = compare_runs([run({K_EIG: n, K_CLU: k}, made_up(k=k)) for n, k in grid])
+    (rollouts,) = (figure for figure in comparison.figures() if figure.title == "Rollouts")
+    ((_, frame),) = sheets = list(rollouts.draw())
+    (panel,) = frame.child_axes
+    keys = [text.get_text() for text in panel.get_legend().get_texts()]
+    assert keys == ["k_eig=16 / 64, k_clu=2", "k_eig=16 / 64, k_clu=4"] and len(panel.lines) == 2
+    monkeypatch.setattr(Comparison, "figures", lambda _: [replace(rollouts, draw=lambda: sheets)])
+    files = comparison.files()
+    assert not frame.texts
+    assert rb"\label{fig:rollouts}" in files["figures/rollouts.tex"]
+    for name in ("figures/rollouts.tex", "comparison.html"):
+        assert b"Lines that coincide" in files[name]
+
+
 def test_hostile_labels_stay_text(wide):
     files = wide.files()
     assert b"'=1+1" in files["table2.csv"]
@@ -75,9 +102,10 @@ def test_the_latex_compiles_within_the_margins_in_type_of_7_pt(
 ):
     files = [*wide.files().items(), *long.files().items()]
     body = "".join(text.decode() for name, text in files if name.endswith(".tex"))
+    (tmp_path / "figures").mkdir()
     for number, ax in enumerate(figures[-6::2] if packages else ()):
-        (tmp_path / f"{number}.pdf").write_bytes(export(ax, ["pdf"])["pdf"])
-        body += rf"\noindent\includegraphics{{{number}.pdf}}\par"
+        (tmp_path / f"figures/a_{number}.pdf").write_bytes(export(ax, ["pdf"])["pdf"])
+        body += r"\clearpage" + latex_figure(f"a_{number}", f"{take_caption(ax)} ≈ ✓ ✗ ◇")
     page = r"\setlength{\textwidth}{6.5in}\setlength{\textheight}{9in}\oddsidemargin0pt"
     document = rf"\documentclass{{article}}{packages}{page}\begin{{document}}{body}\end{{document}}"
     (tmp_path / "all.tex").write_text(document, encoding="utf-8")

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -44,6 +45,7 @@ from cotstates.display.trace_states import TraceStates
 
 MOST_LINES = 12
 """In one panel of rollouts."""
+COINCIDE = 0.01
 _STATISTICS = ("spearman_rho", "control_spearman_rho", "spearman_p", "n_states_ranked")
 _CAPTION = (
     "Mean step index of each state in real traces and in rollouts. Rho ranks real positions "
@@ -84,6 +86,7 @@ def _claims() -> Iterator[Claim]:
         "rho is higher than token counts give",
         "spearman_rho above its control",
         _rho_beats_its_control,
+        denial="the states keep their order (rho) no better than a token count does",
         place=_CLAIMS_PLACE,
     )
     for metric, text in _GAINS.items():
@@ -236,15 +239,18 @@ def _draw_sankey(sweep: Sweep) -> Figures:
             legend=sankey_patches(flows, legend_titles(run, columns)),
         )
         panels.append(panel)
-    yield from sheets("sankey", panels, states_note(runs, "States by step."))
+    yield from sheets(
+        "sankey", panels, states_note(runs, "A bar is the traces in a state at that step.")
+    )
 
 
 def _draw_rollouts(sweep: Sweep) -> Figures:
     runs = runs_by_source(sweep)
-    groups: dict[str, list[tuple[ComparedRun, str]]] = defaultdict(list)
+    every: dict[str, list[tuple[ComparedRun, str]]] = defaultdict(list)
     for run in runs:
         heading, label = _panel_and_line(sweep, run)
-        groups[heading].append((run, label))
+        every[heading].append((run, label))
+    groups = {heading: _distinct_lines(lines) for heading, lines in every.items()}
     labels = dict.fromkeys(label for group in groups.values() for _, label in group)
     styles: dict[str, dict[str, Any]] = {
         label: {"color": state_colour(index), "marker": marker, "markersize": 3.5, "linewidth": 1}
@@ -272,8 +278,44 @@ def _draw_rollouts(sweep: Sweep) -> Figures:
         for heading, group in groups.items()
         for lines in (group[at : at + MOST_LINES] for at in range(0, len(group), MOST_LINES))
     ]
-    note = ["States that only count tokens also make these lines rise.", *stand_in_notes(runs)]
-    yield from sheets("rollouts", panels, " ".join(note))
+    note = [
+        "How far along real traces a state usually is, at each step of the simulated ones. States "
+        "that only count tokens also make these lines rise."
+    ]
+    if sum(map(len, groups.values())) < len(runs):
+        note.append(
+            f"Lines that coincide, to within {COINCIDE:.0%} of the highest, are drawn once, and a "
+            "slash joins their names."
+        )
+    yield from sheets("rollouts", panels, " ".join([*note, *stand_in_notes(runs)]))
+
+
+def _distinct_lines(lines: Sequence[tuple[ComparedRun, str]]) -> list[tuple[ComparedRun, str]]:
+    """One of each set that would hide each other, under the names of all."""
+    curves = {run: run.result.tables["rollouts"]["mean_real_step"].to_numpy() for run, _ in lines}
+    close = COINCIDE * np.nanmax([0, *np.concatenate(list(curves.values()))])
+    names: dict[ComparedRun, list[str]] = defaultdict(list)
+    for run, label in lines:
+        alike = (
+            other
+            for other in names
+            if len(curves[other]) == len(curves[run])
+            and np.allclose(curves[other], curves[run], rtol=0, atol=close, equal_nan=True)
+        )
+        names[next(alike, run)].append(label)
+    return [(run, _joined(labels)) for run, labels in names.items()]
+
+
+def _joined(labels: Sequence[str]) -> str:
+    """As `k_eig=16 / 64, k_clu=3`, where they differ in one setting alone."""
+    parts = [label.split(", ") for label in labels]
+    columns = [list(dict.fromkeys(column)) for column in zip(*parts, strict=False)]
+    if len(set(map(len, parts))) > 1 or sum(len(column) > 1 for column in columns) > 1:
+        return " / ".join(labels)
+    return ", ".join(
+        " / ".join([first, *(each.removeprefix(first.partition("=")[0] + "=") for each in rest)])
+        for first, *rest in columns
+    )
 
 
 def _panel_and_line(sweep: Sweep, run: ComparedRun) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """How many states to report, from a sweep over `k_clu`. It adds nothing to a single run.
 
-`rule` judges each value, `sweep` gives the table and the recommendation in words, and `figures`
-draws how the states split.
+`rule` judges each value, `decision` says in words what to report, `sweep` gives the tables, and
+`figures` draws how the states split.
 """
 
 from cotstates.analyses.base import Analyser

@@ -23,11 +23,11 @@ HALF_BAR = 0.16
 SLOT = 0.17  # inches that even the rarest state gets, for its number
 _NOTE = (
     "A bar is a state, as wide as its share of the steps. A ribbon is the steps that two states "
-    "share. Each run numbers and colours its own states."
+    "share. Each run numbers and colours its own states. The k to report is in bold."
 )
 
 
-def draw_splits(sweep: Sweep, k_sweeps: Sequence[KSweep]) -> Figures:
+def draw_splits(sweep: Sweep, k_sweeps: Sequence[KSweep], reported: int) -> Figures:
     """A panel for each sweep over k, or for the first alone if they all have the same states."""
     others = (each for each in sweep.sensitivities if each.axis not in (K_CLU, "seed"))
     note = _NOTE
@@ -36,8 +36,8 @@ def draw_splits(sweep: Sweep, k_sweeps: Sequence[KSweep]) -> Figures:
     runs = [at_k.runs[0] for k_sweep in k_sweeps for at_k in k_sweep.by_k.values()]
     panels = [
         Panel(
-            title="How the states split" + f": {k_sweep.name}" * bool(k_sweep.name),
-            draw=partial(_draw, k_sweep),
+            title=k_sweep.name,
+            draw=partial(_draw, k_sweep, reported),
             height=min(0.55 * len(k_sweep.by_k), 6.8),
             columns=1,
             left=0.55,
@@ -48,7 +48,7 @@ def draw_splits(sweep: Sweep, k_sweeps: Sequence[KSweep]) -> Figures:
     yield from sheets("splits", panels, " ".join([note, *stand_in_notes(runs)]))
 
 
-def _draw(k_sweep: KSweep, ax: Axes) -> None:
+def _draw(k_sweep: KSweep, reported: int, ax: Axes) -> None:
     runs = [at_k.runs[0] for at_k in k_sweep.by_k.values()]
     inches = inches_of(ax)[0]
     slot = min(SLOT / inches, 0.5 / max(run.k for run in runs))
@@ -66,10 +66,9 @@ def _draw(k_sweep: KSweep, ax: Axes) -> None:
     ax.set(xlim=(0, 1), ylim=(len(runs) - 0.5, -0.5))
     ax.set_axis_off()
     for k, run, y in zip(k_sweep.by_k, runs, 1 - centres(len(runs)), strict=True):
-        is_best = k == k_sweep.best
-        style = {"va": "center", "weight": "bold" if is_best else "normal"}
+        style = {"va": "center", "weight": "bold" if k == reported else "normal"}
         write(ax, f"k = {k}", (0, y), (-4, 0), ha="right", **TEXT | style)
-        verdict = "recommended" if is_best else k_sweep.verdicts[k]
+        verdict = k_sweep.verdicts[k]
         support = f"rarest: {k_sweep.supports[run].n_in_rarest:,} questions"
         write(ax, f"{verdict}\n{support}", (1, y), (4, 0), **SMALL | {"va": "center"})
 

@@ -5,7 +5,7 @@ benchmarks/choosing_k.py scores it on vectors with a planted number of states.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -20,6 +20,7 @@ from cotstates.stats.blocks import tally
 from cotstates.stats.estimate import Estimate
 
 K_CLU = "clustering.k_clu"
+PAPERS_K = 5
 
 MIN_DEPTH = 0.5
 """Half as many steps in the valley as on its lower side."""
@@ -34,8 +35,8 @@ MAX_KAPPA = 0.8
 """The kappa from which a token count gives the states, valleys or not."""
 
 RULE = (
-    "The rule takes the largest k_clu whose states are parted: between any two neighbours the "
-    f"steps thin out to half or less (valley_depth of {MIN_DEPTH} or more, with an interval above "
+    "A natural number of states is the largest k that is parted: between any two neighbours the "
+    f"steps thin out to half or less (a valley depth of {MIN_DEPTH} or more, surely above "
     f"{ARC_DEPTH}). Each state must also be reached by {MIN_QUESTIONS} questions and "
     f"{MIN_SHARE:.0%} of all, with no {FEW_QUESTIONS} holding most of it, and no token count "
     f"may give the states (kappas under {MAX_KAPPA}). Most seeds must agree."
@@ -61,25 +62,31 @@ class Support:
     n_in_rarest: int
     """The questions that reach the state that fewest do."""
     n_questions: int
-    is_concentrated: bool
-    """A few questions hold most of the steps of some state."""
+    weak_states: list[int]
+    """Those that too few questions reach, or most of whose steps a few questions hold."""
 
     @classmethod
     def of(cls, states: Ints, questions: Ints) -> Self:
         """Both have a row for each step."""
         shape = int(states.max()) + 1, int(questions.max()) + 1
         steps = tally(states, questions, shape).toarray()
-        steps = np.sort(steps[steps.any(1)], axis=1)
+        steps, n_questions = np.sort(steps, axis=1), len(np.unique(questions))
+        reach = np.count_nonzero(steps, axis=1)
+        is_rare = reach < max(MIN_QUESTIONS, MIN_SHARE * n_questions)
+        is_concentrated = 2 * steps[:, -FEW_QUESTIONS:].sum(1) > steps.sum(1)
         return cls(
-            n_in_rarest=int(np.count_nonzero(steps, axis=1).min()),
-            n_questions=len(np.unique(questions)),
-            is_concentrated=bool((2 * steps[:, -FEW_QUESTIONS:].sum(1) > steps.sum(1)).any()),
+            n_in_rarest=int(reach[reach > 0].min()),
+            n_questions=n_questions,
+            weak_states=np.flatnonzero((reach > 0) & (is_rare | is_concentrated)).tolist(),
         )
+
+    @classmethod
+    def of_run(cls, run: ComparedRun) -> Self:
+        return cls.of(run.states, run.corpus.question_index[run.corpus.trace_index])
 
     @property
     def is_enough(self) -> bool:
-        needed = max(MIN_QUESTIONS, MIN_SHARE * self.n_questions)
-        return self.n_in_rarest >= needed and not self.is_concentrated
+        return not self.weak_states
 
     def __str__(self) -> str:
         return f"{self.n_in_rarest:,} of {self.n_questions:,}"
@@ -96,11 +103,7 @@ class KSweep:
 
     @cached_property
     def supports(self) -> dict[ComparedRun, Support]:
-        return {
-            run: Support.of(run.states, run.corpus.question_index[run.corpus.trace_index])
-            for at_k in self.by_k.values()
-            for run in at_k.runs
-        }
+        return {run: Support.of_run(run) for at_k in self.by_k.values() for run in at_k.runs}
 
     @cached_property
     def verdicts(self) -> dict[int, KVerdict]:
@@ -112,6 +115,10 @@ class KSweep:
     @property
     def best(self) -> int | None:
         return recommend(self.verdicts)
+
+    @property
+    def variant(self) -> str | None:
+        return next(iter(self.by_k.values())).values.get("variant")
 
     def support(self, k: int) -> Support:
         """In the worst seed."""
@@ -152,6 +159,24 @@ def recommend(verdicts: Mapping[int, KVerdict]) -> int | None:
     return max((k for k, each in verdicts.items() if each is KVerdict.PARTED), default=None)
 
 
+def natural_k(k_sweeps: Sequence[KSweep]) -> int | None:
+    """The largest that is parted under all the other settings with which it was tried."""
+    verdicts = _verdicts_by_k(k_sweeps)
+    return max((k for k, found in verdicts.items() if found == {KVerdict.PARTED}), default=None)
+
+
+def k_to_report(k_sweeps: Sequence[KSweep]) -> int:
+    """Failing a natural k, one that no score has chosen, so that no finding is selected for."""
+    verdicts = _verdicts_by_k(k_sweeps)
+    supported = [k for k, found in verdicts.items() if KVerdict.RARE_STATE not in found]
+    return natural_k(k_sweeps) or nearest_to_the_papers(supported or verdicts)
+
+
+def nearest_to_the_papers(ks: Iterable[int]) -> int:
+    """Of two as near, the smaller. One state comes last."""
+    return min(ks, key=lambda k: (k == 1, abs(k - PAPERS_K), k))
+
+
 def not_ruled_out(verdicts: Mapping[int, KVerdict]) -> list[int]:
     """The values that cannot be told from the recommended one."""
     best, open_ = recommend(verdicts) or 0, (KVerdict.UNCLEAR, KVerdict.NOT_SCORED)
@@ -161,6 +186,11 @@ def not_ruled_out(verdicts: Mapping[int, KVerdict]) -> list[int]:
 def weakest(supports: Sequence[Support]) -> Support:
     """The one whose rarest state has the fewest questions."""
     return min(supports, key=lambda support: support.n_in_rarest)
+
+
+def _verdicts_by_k(k_sweeps: Sequence[KSweep]) -> dict[int, set[KVerdict]]:
+    tried = {k for each in k_sweeps for k in each.by_k}
+    return {k: {each.verdicts[k] for each in k_sweeps if k in each.by_k} for k in tried}
 
 
 def _majority(verdicts: Sequence[KVerdict]) -> KVerdict:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from cotstates.analyses.controls.ablation import decide
 from cotstates.analyses.controls.token_counts import concentrated_states
 from cotstates.analyses.controls.verdict import EXACTLY, MOSTLY, UNSTABLE
 from cotstates.analyses.sweeps import Claim, SweepReport
@@ -10,7 +11,7 @@ from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.sweeps.runs import ComparedRun
 from cotstates.display.formats import counted
 
-_KAPPAS = {"clock_kappa": "position", "length_kappa": "step length"}
+_KAPPAS = {"clock_kappa": "position in the trace", "length_kappa": "step length"}
 _PLACE = 10
 
 
@@ -31,7 +32,7 @@ def compare(sweep: Sweep) -> SweepReport:
         for kappa, what in _KAPPAS.items()
     ]
     stable = Claim(
-        "the states return when refitted",
+        "the states are stable when refitted",
         f"stability_ari at least {UNSTABLE}",
         _is_stable,
         place=_PLACE,
@@ -43,7 +44,12 @@ def compare(sweep: Sweep) -> SweepReport:
             "or two questions, and no kappa can score it. "
             f"With {sweep.label(first)}, {concentrated[first]}."
         )
-    return SweepReport(claims=[*claims, stable], notes=notes, cautions=partial(_cautions, sweep))
+    return SweepReport(
+        decision=decide(sweep),
+        claims=[*claims, stable],
+        notes=notes,
+        cautions=partial(_cautions, sweep),
+    )
 
 
 def _counts_tokens(

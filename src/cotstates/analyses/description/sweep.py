@@ -44,4 +44,6 @@ def _draw_tsne(sweep: Sweep) -> Figures:
     ]
     samples = {tsne_sample_note(run.result) for run in runs}
     sample = samples.pop() if len(samples) == 1 else "A long run shows a sample of its steps."
-    yield from sheets("tsne", panels, states_note(runs, "Step vectors (t-SNE).", sample))
+    yield from sheets(
+        "tsne", panels, states_note(runs, "A dot is a step, placed by t-SNE.", sample)
+    )

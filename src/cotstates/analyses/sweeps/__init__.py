@@ -41,7 +41,7 @@ class Claim:
     """What one run may show. `compare` says in which of a sweep's runs it holds."""
 
     text: str
-    """A clause, such as "the states return when refitted"."""
+    """A clause, such as "the states mostly track step length"."""
     criterion: str
     """The test, in words."""
     test: Callable[[ComparedRun], bool | None]
@@ -49,6 +49,8 @@ class Claim:
     _: KW_ONLY
     place: int = LAST
     """Where it comes among the claims: the lower, the earlier."""
+    denial: str = ""
+    """The opposite clause, if that is a finding in itself where no run shows the claim."""
     credits_the_model: bool = True
     """If so, it is set apart when an untrained reader or a token count gives it too."""
     caveats: Callable[[Sequence[ComparedRun]], Iterable[Finding]] = lambda _: ()
@@ -75,9 +77,27 @@ class Claim:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Decision:
+    """The answer to the question that a sweep was run for. A comparison leads with it."""
+
+    findings: Sequence[Finding]
+    """The answer itself, and then its reasons."""
+    for_paper: Sequence[Finding]
+    """The same in sentences that a paper can take as they are."""
+    axes: Sequence[str]
+    """The parameters whose effect on the states it has put in words."""
+    limits_claims: bool = False
+    """Whether it picks one setting of many, so that only what holds at all may be claimed."""
+    table: Table | None = None
+    """A small one, for the terminal."""
+    place: int = LAST
+
+
+@dataclass(frozen=True, kw_only=True)
 class SweepReport:
     """What one analysis says across runs. Every part is optional."""
 
+    decision: Decision | None = None
     findings: Sequence[Finding] = ()
     tables: Mapping[str, Table] = field(default_factory=dict)
     """By the stem of their CSV, Markdown and LaTeX files."""

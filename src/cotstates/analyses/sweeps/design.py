@@ -257,6 +257,13 @@ def in_order(values: Iterable[str]) -> list[str]:
     return sorted(ordered_groups(values), key=lambda value: _value_order(value)[:2])
 
 
+def few_names(names: Sequence[str], most: int = 3) -> list[str]:
+    """Settings as `Sweep.describe` gives them, for a list in a sentence."""
+    if len(names) > most:
+        return [*few_names(names[:1]), f"{len(names) - 1} other settings"]
+    return [f"({name})" if ", " in name else name for name in names]
+
+
 def as_number(value: str) -> float | None:
     """None unless the text is a finite number."""
     try:

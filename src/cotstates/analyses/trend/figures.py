@@ -37,6 +37,14 @@ ACROSS, MOST_PANELS = 4, 20
 MOST_MARKERS = 30
 HEADROOM = 1.6
 """The axis ends at most so far above a curve, since a rare state's interval can be very wide."""
+_CLIPPED: dict[str, Any] = {
+    "marker": "$\\uparrow$",
+    "markersize": 5,
+    "markeredgewidth": 0.1,
+    "color": INK,
+    "linestyle": "",
+    "clip_on": False,
+}
 # All in inches.
 ROW, LEFT, RIGHT, ABOVE, BELOW = 1.35, 0.42, 0.08, 0.28, 0.24
 
@@ -51,11 +59,13 @@ def plot_curves(frame: Axes, series: Series, titles: Sequence[str], bases: set[B
     panels, (width, height) = _panels(series), inches_of(frame)
     across, down = width / ACROSS, height / math.ceil(len(panels) / ACROSS)
     size = max(across - LEFT - RIGHT, 0.1) / width, max(down - ABOVE - BELOW, 0.1) / height
+    any_clipped = False
     for place, panel in enumerate(panels):
         line, column = divmod(place, ACROSS)
         corner = (column * across + LEFT) / width, 1 - ((line + 1) * down - BELOW) / height
         ax = frame.inset_axes((*corner, *size))
-        has_trend = _plot_measure(ax, panel, series)
+        has_trend, is_clipped = _plot_measure(ax, panel, series)
+        any_clipped |= is_clipped
         title = wrapped(title_of(panel, titles), across - 0.3, 8, bold=True, most_lines=1)
         style = TEXT | {"va": "bottom", "weight": "bold" if has_trend else "normal"}
         write(ax, title + " *" * has_trend, (0, 1), (-18, 6), **style)
@@ -63,7 +73,9 @@ def plot_curves(frame: Axes, series: Series, titles: Sequence[str], bases: set[B
     keys = [Line2D([], [], label=one_line(n, 60), **_style(i)) for i, n in enumerate(series)]
     legend = ColumnLegend(keys if len(series) > 1 else [], width)
     legend.draw(frame, 0, 0.02)
-    note = wrapped(_note(series, titles, bases), width, SMALL["fontsize"])
+    note = _note(series, titles, bases)
+    note += " An arrow at the top marks an interval that goes on above it." * any_clipped
+    note = wrapped(note, width, SMALL["fontsize"])
     footnote(frame, note, below=4 + 72 * legend.height)
 
 
@@ -81,8 +93,9 @@ def _panels(series: Series) -> list[Row]:
     return sorted(rows(shown), key=lambda r: order.get(r["measure"], len(order) + r["state"]))
 
 
-def _plot_measure(ax: Axes, panel: Row, series: Series) -> bool:
-    """Returns whether a change is shown in any of the series."""
+def _plot_measure(ax: Axes, panel: Row, series: Series) -> tuple[bool, bool]:
+    """Returns whether any of the series shows a change, and whether an interval is cut off."""
+    highs: list[tuple[float, float]] = []
     measure, has_trend, top, numbers = panel["measure"], False, 0.0, set[float]()
     for place, tables in enumerate(series.values()):
         points = tables["trend_points"][tables["trend_points"]["measure"] == measure]
@@ -104,8 +117,11 @@ def _plot_measure(ax: Axes, panel: Row, series: Series) -> bool:
         highest = points["value"].max()
         top = max(top, 1.05 * highest, min(high.fillna(0).max(), HEADROOM * highest))
         numbers |= set(x)
+        highs += zip(x, high, strict=True)
     _style_panel(ax, np.array(sorted(numbers)), top, is_share=measure != LENGTH)
-    return has_trend
+    if clipped := sorted({at for at, high in highs if high > ax.get_ylim()[1] + 1e-9}):
+        ax.plot(clipped, [1] * len(clipped), transform=ax.get_xaxis_transform(), **_CLIPPED)
+    return has_trend, bool(clipped)
 
 
 def _mark_change(ax: Axes, row: Row, points: pd.DataFrame, colour: str) -> None:

@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--sweep", action="append", help="a sweep's id or `latest`; repeatable")
     parser.add_argument("--metric", action="append", help="a metric to show; repeatable")
     parser.add_argument("--by", action="append", help="a parameter for an axis; at most twice")
+    parser.add_argument("--verbose", action="store_true", help="print every finding and note")
     parser.add_argument("--pdf", action="store_true", help="draw PDF files too")
     parser.add_argument("--no-figures", dest="figures", action="store_false", help="much quicker")
     parser.add_argument("-o", "--output", type=Path, help="default: under outputs/compare")
@@ -69,7 +70,7 @@ def run(arguments: Namespace) -> None:
     console = Console(highlight=False)
     if sweeps := sorted({run.tags[SWEEP_TAG] for run in chosen if SWEEP_TAG in run.tags}):
         console.out(f"From the sweep {', '.join(sweeps)}")
-    comparison.print(console)
+    comparison.print(console, verbose=arguments.verbose)
     console.out(f"\nWritten to {output.folder}")
     console.out(f"Its page:  {(output.folder / PAGE).resolve().as_uri()}")
     if store:

@@ -5,7 +5,7 @@ The frame itself shows what holds for any analysis: the `metrics` over the swept
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,12 +14,13 @@ from rich.text import Text
 
 from cotstates.analyses.metrics import HISTORY_FILE
 from cotstates.analyses.registry import in_shown_order
-from cotstates.analyses.sweeps import SweepFigure, SweepReport
+from cotstates.analyses.sweeps import Decision, SweepFigure, SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.sweeps.runs import ComparedRun
-from cotstates.display.canvas import export, fit
+from cotstates.analyses.sweeps.variants import VARIANT
+from cotstates.display.canvas import export, fit, take_caption
 from cotstates.display.formats import counted
-from cotstates.display.latex import latex_table
+from cotstates.display.latex import latex_figure, latex_table
 from cotstates.display.table import Table
 from cotstates.display.text import csv_text, markdown_text, one_line
 from cotstates.errors import require
@@ -29,7 +30,14 @@ from cotstates.report.compare.agreement import (
     sensitivity_findings,
     sensitivity_table,
 )
-from cotstates.report.compare.claims import check_claims, claim_findings, claims_table
+from cotstates.report.compare.claims import (
+    CheckedClaim,
+    check_claims,
+    claim_findings,
+    claims_table,
+    what_to_claim,
+)
+from cotstates.report.compare.headings import headings_of
 from cotstates.report.compare.metric_figures import metric_figures
 from cotstates.report.compare.metrics import (
     ablation_table,
@@ -37,13 +45,15 @@ from cotstates.report.compare.metrics import (
     metrics_table,
     runs_table,
 )
-from cotstates.report.compare.notes import notes_on
-from cotstates.report.compare.page import comparison_page
+from cotstates.report.compare.notes import notes_on, urgent_notes
+from cotstates.report.compare.page import DrawnFigure, comparison_page
 from cotstates.support.files import json_bytes
 
 PAGE = "comparison.html"
 ROBUSTNESS_PLACE = 25
 """Among the analyses' places: where the sensitivity of the states, and the claims, come."""
+_BRIEF_METRICS = ("spearman_rho", "clock_kappa", "role_ami")
+"""Those of an ablation that the terminal shows unasked."""
 _OF_PAIRS = ("agreement", "matches")  # too long for anything but their own files
 
 
@@ -54,9 +64,16 @@ class Comparison:
     sweep: Sweep
     reports: list[SweepReport]
     """In the order in which they are shown."""
+    robustness: SweepReport
+    """The frame's own, among them."""
+    decisions: list[Decision]
+    """Each with the claims that it leaves standing."""
     metrics: list[str]
     """Those in its tables and figures of metrics."""
     tables: dict[str, Table]
+    brief_table: Table | None
+    """The one that the terminal shows unasked."""
+    left_out: Sequence[str]
     notes: list[str]
     formats: Sequence[str]
     """Of the figures, which are drawn only by `files`."""
@@ -67,9 +84,37 @@ class Comparison:
         return one_line(counted(len(self.sweep.runs), "run") + (f" over {swept}" if swept else ""))
 
     @property
+    def sources(self) -> str:
+        """The data sets and the models."""
+        return " · ".join(dict.fromkeys(name for run in self.sweep.runs for name in run.source))
+
+    @property
+    def leading(self) -> list[str]:
+        """The decisions, and the analyses' findings. Without a decision, the claims too."""
+        reports = [
+            each for each in self.reports if not (self.decisions and each is self.robustness)
+        ]
+        parts: list[Decision | SweepReport] = [*self.decisions, *reports]
+        return [finding.sentence() for part in parts for finding in part.findings]
+
+    @property
     def findings(self) -> list[str]:
-        """What the sweep found, in sentences."""
-        return [finding.sentence() for report in self.reports for finding in report.findings]
+        """All that the sweep found, in sentences, from the `leading` ones on."""
+        rest = (finding.sentence() for report in self.reports for finding in report.findings)
+        return list(dict.fromkeys([*self.leading, *rest]))
+
+    @property
+    def for_paper(self) -> str:
+        """The decisions as a paper can state them; empty if there is none."""
+        lines = [line.sentence() for each in self.decisions for line in each.for_paper]
+        if lines and any(run.result.settings.get("stand_in") for run in self.sweep.runs):
+            lines.append("A stand-in model read the traces, not their writer.")
+        return " ".join(lines)
+
+    @property
+    def urgent_notes(self) -> list[str]:
+        """Those that no account of the sweep may go without."""
+        return [*self.left_out, *urgent_notes(self.sweep.runs)]
 
     @property
     def recommended(self) -> dict[str, Any]:
@@ -87,18 +132,24 @@ class Comparison:
         """Everything to be written, by relative path."""
         drawn, on_the_page = dict[str, bytes](), []
         for figure in self.figures():
-            pngs = dict[str, bytes]()
+            shown = dict[str, DrawnFigure]()
             for stem, ax in figure.draw() if self.formats else ():
+                caption = take_caption(ax)
                 fit(ax)
                 contents = export(ax, self.formats)
+                shown[stem] = DrawnFigure(contents["png"], caption)
+                latex = latex_figure(stem, f"{figure.title}. {caption}")
+                contents["tex"] = latex.encode(errors="replace")
                 drawn |= {f"figures/{stem}.{suffix}": each for suffix, each in contents.items()}
-                pngs |= {stem: contents["png"]} if "png" in contents else {}
-            on_the_page.append((figure, pngs))
+            on_the_page.append((figure, shown))
+        first = {*self.leading, *self.urgent_notes}
         page = comparison_page(
             heading=self.heading,
-            sources=" · ".join(dict.fromkeys(name for r in self.sweep.runs for name in r.source)),
-            findings=self.findings,
-            notes=self.notes,
+            sources=self.sources,
+            leading=self.leading,
+            for_paper=self.for_paper,
+            urgent=self.urgent_notes,
+            further=[text for text in [*self.findings, *self.notes] if text not in first],
             tables=self._main_tables(),
             figures=on_the_page,
         )
@@ -109,24 +160,42 @@ class Comparison:
         for name, table in self.tables.items():
             texts[f"{name}.csv"] = csv_text(table.values)
             texts[f"{name}.md"] = table.markdown()
-            texts[f"{name}.tex"] = latex_table(table)
+            texts[f"{name}.tex"] = latex_table(name, table)
         return {path: text.encode(errors="replace") for path, text in texts.items()} | drawn
 
-    def print(self, console: Console) -> None:
-        """The findings, the tables that fit a terminal, and the notes."""
-        console.print(Text(self.heading, "bold"))
-        for finding in self.findings:
-            console.print(Text(f"\n{one_line(finding)}"))
-        shown = [name for report in self.reports if report.prints_tables for name in report.tables]
-        for name in [*shown, "ablation" if "ablation" in self.tables else "metrics"]:
-            self.tables[name].print(console)
+    def print_decision(self, console: Console) -> None:
+        """The leading findings, and the sentences for a paper."""
+        for at, finding in enumerate(self.leading):
+            console.print(Text(one_line(finding), "bold" if self.decisions and not at else ""))
+        if self.for_paper:
+            console.print(Text.assemble(("For the paper: ", "bold"), one_line(self.for_paper)))
+
+    def print(self, console: Console, *, verbose: bool = False) -> None:
+        """The decision, one table and the urgent notes; or all that fits a terminal."""
+        console.print(Text(f"{self.heading}\n", "bold"))
+        self.print_decision(console)
+        tables = [self.brief_table] if self.brief_table else []
+        notes = [*self.urgent_notes, *(note for table in tables for note in table.caveats)]
+        if verbose:
+            for finding in (text for text in self.findings if text not in self.leading):
+                console.print(Text(one_line(finding)))
+            names = [
+                *_printed(self.reports),
+                "ablation" if "ablation" in self.tables else "metrics",
+            ]
+            tables, notes = [self.tables[name] for name in names], self.notes
+        for table in tables:
+            table.print(console)
         console.print()
-        for note in self.notes:
+        for note in dict.fromkeys(notes):
             console.print(Text.assemble(("Note: ", "yellow"), one_line(note)))
 
     def summary(self) -> str:
         """The findings, as Markdown."""
-        return "\n".join(f"{markdown_text(finding)}\n" for finding in self.findings)
+        texts = [markdown_text(finding) for finding in self.findings]
+        if self.for_paper:
+            texts.insert(len(self.leading), f"**For the paper:** {markdown_text(self.for_paper)}")
+        return "\n".join(f"{text}\n" for text in texts)
 
     def markdown(self) -> str:
         """The page's text and tables."""
@@ -156,35 +225,67 @@ def compare_runs(
     """
     require(runs, " ".join(["There are no runs to compare.", *left_out]))
     sweep = Sweep.of(runs, by or ())
-    reports = _reports(sweep)
+    reports, robustness, decisions = _reports(sweep)
     chosen = choose_metrics(sweep.runs, reports, metrics)
-    tables = {
+    headings = headings_of(sweep, chosen)
+    made = {
         **{name: table for report in reports for name, table in report.tables.items()},
         "metrics": metrics_table(sweep, chosen, reports),
         "ablation": ablation_table(sweep, chosen),
         "agreement": agreement_table(sweep),
         "matches": matches_table(sweep),
     }
+    tables = {name: replace(table, headings=headings) for name, table in made.items() if table}
+    if metrics:
+        brief: Table | None = tables.get("ablation", tables["metrics"])
+    elif decisions:
+        few = [name for name in _BRIEF_METRICS if name in chosen]
+        brief = decisions[0].table or ablation_table(sweep, few)
+        brief = brief and replace(brief, headings=headings, caveats=())
+    else:
+        brief = tables[[*_printed(reports), "metrics"][0]]
     return Comparison(
         sweep=sweep,
         reports=reports,
+        robustness=robustness,
+        decisions=decisions,
         metrics=chosen,
-        tables={name: table for name, table in tables.items() if table},
+        tables=tables,
+        brief_table=brief,
+        left_out=left_out,
         notes=[*left_out, *notes_on(sweep, reports, chosen)],
         formats=formats,
     )
 
 
-def _reports(sweep: Sweep) -> list[SweepReport]:
+def _printed(reports: Sequence[SweepReport]) -> list[str]:
+    return [name for report in reports if report.prints_tables for name in report.tables]
+
+
+def _reports(sweep: Sweep) -> tuple[list[SweepReport], SweepReport, list[Decision]]:
     """Each analysis's, and in its place among them the one on how robust the results are."""
     analysers = in_shown_order()
     reports = [analyser.compare(sweep) for analyser in analysers]
     claims = check_claims(sweep, reports)
-    tables = {"effects": sensitivity_table(sweep), "claims": claims_table(sweep, claims)}
+    decisions = [_with_claims(each.decision, claims) for each in reports if each.decision]
+    decided = [axis for each in decisions for axis in each.axes]
+    tables = {
+        "effects": sensitivity_table(sweep, is_ablation=VARIANT in decided),
+        "claims": claims_table(sweep, claims),
+    }
     robustness = SweepReport(
-        findings=[*sensitivity_findings(sweep), *claim_findings(claims)],
+        findings=[*sensitivity_findings(sweep, decided), *claim_findings(claims)],
         tables={name: table for name, table in tables.items() if table},
         prints_tables=False,
     )
     reports.insert(sum(each.place <= ROBUSTNESS_PLACE for each in analysers), robustness)
-    return reports
+    return reports, robustness, sorted(decisions, key=lambda each: each.place)
+
+
+def _with_claims(decision: Decision, claims: Sequence[CheckedClaim]) -> Decision:
+    if not (decision.limits_claims and claims):
+        return decision
+    told, for_paper = what_to_claim(claims)
+    return replace(
+        decision, findings=[*decision.findings, *told], for_paper=[*decision.for_paper, *for_paper]
+    )

@@ -1,7 +1,7 @@
 """Agreement between the runs' states: which parameters change them, and which states match."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import combinations
 
 import pandas as pd
@@ -15,21 +15,24 @@ from cotstates.analyses.sweeps.agreement import (
     match_states,
 )
 from cotstates.analyses.sweeps.design import Sweep
-from cotstates.display.formats import MISSING, number, percent
+from cotstates.analyses.sweeps.variants import VARIANT
+from cotstates.display.formats import MISSING, number, percent, span
 from cotstates.display.table import Table
+from cotstates.report.compare.headings import axis_heading
 from cotstates.result.findings import Finding
 
 
-def sensitivity_findings(sweep: Sweep) -> Iterator[Finding]:
-    """Which of the swept parameters changed the states at all."""
-    if any(each.aris for each in sweep.sensitivities):
-        clauses = [_clause(each) for each in sweep.sensitivities]
+def sensitivity_findings(sweep: Sweep, decided: Collection[str]) -> Iterator[Finding]:
+    """Which of the swept parameters changed the states, of those that no decision speaks of."""
+    others = [each for each in sweep.sensitivities if each.axis not in decided]
+    if any(each.aris for each in others):
+        clauses = [_clause(each) for each in others]
         yield Finding("Of what was swept, {clauses}.", clauses=clauses)
 
 
-def sensitivity_table(sweep: Sweep) -> Table | None:
+def sensitivity_table(sweep: Sweep, *, is_ablation: bool) -> Table | None:
     """For each parameter, the agreement between runs that differ in it alone."""
-    parameters = sweep.sensitivities
+    parameters = [each for each in sweep.sensitivities if each.axis != VARIANT or not is_ablation]
     if not any(each.aris for each in parameters):
         return None
     scores = [pd.Series(each.aris, dtype=float) for each in parameters]
@@ -39,7 +42,7 @@ def sensitivity_table(sweep: Sweep) -> Table | None:
         for each, ari in zip(parameters, scores, strict=True)
     )
     shown = {
-        "Parameter": [each.heading for each in parameters],
+        "Parameter": [axis_heading(sweep, each.axis) for each in parameters],
         "Effect": values["effect"],
         "Pairs": [str(n or MISSING) for n in values["n_pairs"]],
         "Lowest ARI": values["ari_min"].map(number),
@@ -72,7 +75,9 @@ def agreement_table(sweep: Sweep) -> Table | None:
         caption="Adjusted Rand index of the states of two runs over the same steps: "
         "1 for the same partition, about 0 by chance.",
         values=values,
-        shown=values.assign(ari=values["ari"].map(number)),
+        shown=values.assign(ari=values["ari"].map(number)).set_axis(
+            ["Run", "Other run", "ARI"], axis=1
+        ),
         n_keys=2,
     )
 
@@ -102,7 +107,7 @@ def matches_table(sweep: Sweep) -> Table | None:
         shown=values.assign(
             reference_state=values["reference_state"].astype("string").fillna("none"),
             jaccard=values["jaccard"].map(percent),
-        ),
+        ).set_axis(["Run", "Reference", "State", "Its partner", "Shared steps", "Jaccard"], axis=1),
         n_keys=2,
     )
 
@@ -115,5 +120,4 @@ def _clause(sensitivity: Sensitivity) -> Finding:
     if sensitivity.is_slight:
         least = math.floor(100 * min(aris)) / 100
         return Finding("{clause} (ARI {least:.2f} or more)", clause=clause, least=least)
-    ends = list(dict.fromkeys(map(number, (min(aris), max(aris)))))
-    return Finding("{clause} (ARI {ends: to })", clause=clause, ends=ends)
+    return Finding("{clause} (ARI {ends})", clause=clause, ends=span(aris))

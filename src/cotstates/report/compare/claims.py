@@ -12,6 +12,7 @@ from cotstates.analyses.sweeps.design import Sweep, in_order
 from cotstates.analyses.sweeps.runs import ComparedRun, stand_in_notes
 from cotstates.display.formats import counted
 from cotstates.display.table import Table
+from cotstates.report.compare.headings import in_words
 from cotstates.result.findings import Finding, listed
 
 MOST_SETTINGS = 3
@@ -24,10 +25,12 @@ class CheckedClaim:
 
     text: str
     criterion: str
+    denial: str
+    is_tested_in_all: bool
     n_tested: int
     n_holding: int
     where: str
-    """The settings at which alone it holds, if they can be said briefly."""
+    """The settings at which alone it holds, or alone it fails, if they can be said briefly."""
     shared_with: list[str]
     """The controls in which it holds too."""
     caveats: list[Finding]
@@ -46,6 +49,27 @@ def check_claims(sweep: Sweep, reports: Sequence[SweepReport]) -> list[CheckedCl
     return [checked for claim in claims if (checked := _check(sweep, claim))]
 
 
+def what_to_claim(claims: Sequence[CheckedClaim]) -> tuple[list[Finding], list[Finding]]:
+    """After a choice of one setting: what may be claimed and what not, and the same for a paper."""
+    everywhere = [claim for claim in claims if claim.is_tested_in_all and not claim.shared_with]
+    always = [claim for claim in everywhere if claim.extent == "always"]
+    denials = [claim.denial for claim in everywhere if claim.extent == "never" and claim.denial]
+    told = [Finding("No finding holds at every setting tried, so claim none.")]
+    if always or denials:
+        texts = [*(claim.text for claim in always), *denials]
+        told = [Finding("Claim only what holds at every setting tried: {all:; }.", all=texts)]
+    told += [caveat for claim in always for caveat in claim.caveats]
+    if some := [claim for claim in claims if 0 < claim.n_holding < claim.n_tested]:
+        told.append(
+            Finding(
+                "Do not claim, as it depends on the setting, that {some:; or that }.",
+                some=[f"{each.text} ({each.n_holding} of {each.n_tested} runs)" for each in some],
+            )
+        )
+    plain = [*(claim.text for claim in always if not claim.caveats), *denials]
+    return told, [Finding("At every setting tried: {all:; }.", all=plain)] * bool(plain)
+
+
 def claim_findings(claims: Sequence[CheckedClaim]) -> Iterator[Finding]:
     """What holds always, what holds in some runs or in a control too, and what never does."""
     own = [claim for claim in claims if not claim.shared_with]
@@ -54,11 +78,11 @@ def claim_findings(claims: Sequence[CheckedClaim]) -> Iterator[Finding]:
     for claim in own:
         if 0 < claim.n_holding < claim.n_tested:
             yield Finding(
-                "In {n} of {runs}{where}, {claim}.",
+                "{claim}{where} ({n} of {runs}).",
                 n=claim.n_holding,
                 runs=counted(claim.n_tested, "run"),
-                where=f", {claim.where}" if claim.where else "",
-                claim=claim.text,
+                where=f", {claim.where or 'in some runs'}",
+                claim=claim.text[0].upper() + claim.text[1:],
             )
     yield from _caveats(claims)
     if never := [claim.text for claim in claims if claim.extent == "never"]:
@@ -77,7 +101,7 @@ def claims_table(sweep: Sweep, claims: Sequence[CheckedClaim]) -> Table | None:
     )
     shown = {
         "Finding": [text[0].upper() + text[1:] for text in values["finding"]],
-        "Test": values["test"],
+        "Test": [in_words(text) for text in values["test"]],
         "Holds": [
             claim.extent + (", and in a control" if claim.shared_with else "") for claim in claims
         ],
@@ -109,6 +133,8 @@ def _check(sweep: Sweep, claim: Claim) -> CheckedClaim | None:
     return CheckedClaim(
         text=claim.text,
         criterion=claim.criterion,
+        denial=claim.denial,
+        is_tested_in_all=len(tested) == len(sweep.runs),
         n_tested=len(holds),
         n_holding=len(holding),
         where=_where(sweep, holds),
@@ -135,10 +161,13 @@ def _where(sweep: Sweep, holds: Mapping[ComparedRun, bool]) -> str:
     }
     for axis in sweep.run_axes:
         if all(axis in changed for changed in changes) and (axis,) in changes:
-            values = in_order(each[axis] for each in holding)
+            values, others = (in_order(each[axis] for each in side) for side in (holding, failing))
+            if len(others) < len(values):
+                return f"except at {sweep.heading(axis)} = {listed(others)}"
             return f"only at {sweep.heading(axis)} = {listed(values)}"
-    settings = [f"({sweep.describe(each)})" for each in holding]
-    return f"only at {listed(settings)}" if len(settings) <= MOST_SETTINGS else ""
+    words, fewer = ("except", failing) if len(failing) < len(holding) else ("only", holding)
+    settings = [f"({sweep.describe(each)})" for each in fewer]
+    return f"{words} at {listed(settings)}" if len(settings) <= MOST_SETTINGS else ""
 
 
 def _caveats(claims: Sequence[CheckedClaim]) -> Iterator[Finding]:

@@ -16,6 +16,7 @@ from cotstates.display import matrix
 from cotstates.display.canvas import TEXT, inches, inches_of, style_axes, wrapped, write
 from cotstates.display.grid import Figures, Panel, share_of_page, sheets
 from cotstates.display.palette import MUTED, state_colour
+from cotstates.report.compare.headings import axis_heading, glossary, metric_heading
 from cotstates.report.compare.metrics import OVER_SEEDS
 from cotstates.report.compare.notes import cautions
 from cotstates.traces.groups import group_numbers
@@ -44,7 +45,7 @@ def metric_figures(sweep: Sweep, reports: Sequence[SweepReport], metrics: Sequen
 
 def _figures(sweep: Sweep, metrics: list[str], caveats: list[str]) -> Figures:
     ticks = [in_order(each.values[axis] for each in sweep.configurations) for axis in sweep.plotted]
-    names = [sweep.heading(axis) for axis in sweep.plotted]
+    names = [axis_heading(sweep, axis) for axis in sweep.plotted]
     limits = _limits(sweep, metrics)
     panels = []
     for facet, configurations in _facets(sweep).items():
@@ -53,10 +54,10 @@ def _figures(sweep: Sweep, metrics: list[str], caveats: list[str]) -> Figures:
                 tuple(each.values[axis] for axis in sweep.plotted): each.over_seeds(metric)
                 for each in configurations
             }
-            title = f"{metric}: {facet}" if facet else metric
+            title = metric_heading(metric) + f": {facet}" * bool(facet)
             panels.append(_panel(title, cells, ticks, names, limits, formatter_of(metric)))
     seeds = OVER_SEEDS if sweep.has_replicates else "One seed each."
-    note = " ".join([seeds, *caveats, *stand_in_notes(sweep.runs)])
+    note = " ".join([glossary(metrics), seeds, *caveats, *stand_in_notes(sweep.runs)])
     return sheets("metric_" + re.sub(r"\W", "_", metrics[0]), panels, note)
 
 

@@ -3,30 +3,31 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 
 import pandas as pd
 
 from cotstates.analyses.registry import controls, formatter_of, shown_in
 from cotstates.analyses.sweeps import SweepReport
-from cotstates.analyses.sweeps.agreement import adjusted_rand_index
 from cotstates.analyses.sweeps.design import (
     GROUPS,
     Configuration,
-    SeedSummary,
     Sweep,
     differing_keys,
 )
 from cotstates.analyses.sweeps.runs import ComparedRun, stand_in_notes
+from cotstates.analyses.sweeps.variants import IN_WORDS, VARIANT, agreement_between
 from cotstates.display.formats import MISSING, number
 from cotstates.display.table import Table
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require
+from cotstates.report.compare.headings import glossary
 from cotstates.support.mappings import flatten
 
 OVER_SEEDS = "Mean ± standard deviation over seeds; n is given where a metric is missing from some."
 _ABLATION = (
-    "In brackets, the change from the paper's method with all else equal. ARI is the adjusted "
-    "Rand index with the paper's states, seed for seed."
+    "ARI is the adjusted Rand index with the states of the paper's method: 1 for the same, 0 by "
+    "chance. In brackets, any change from that method with all else equal."
 )
 
 
@@ -60,15 +61,16 @@ def metrics_table(sweep: Sweep, metrics: Sequence[str], reports: Sequence[SweepR
             numbers |= {name: each.mean, f"{name}_sd": each.sd, f"{name}_n": len(each.values)}
         values.append({**configuration.values, "n_seeds": len(configuration.runs), **numbers})
         keys = sweep.with_headings(configuration.values)
-        seeds = {"seeds": str(len(configuration.runs))} if sweep.has_replicates else {}
+        seeds = {"Seeds": str(len(configuration.runs))} if sweep.has_replicates else {}
         cells = {name: each.text(formatter_of(name)) for name, each in summaries.items()}
-        shown.append((keys or {"run": configuration.runs[0].name}) | seeds | cells)
+        shown.append((keys or {"Run": configuration.runs[0].name}) | seeds | cells)
     caption = OVER_SEEDS if sweep.has_replicates else "One seed a row, so there is no spread."
     cautions = [note for name in metrics for report in reports for note in report.cautions(name)]
     return Table(
         title="Metrics",
         caption=caption,
         caveats=[*stand_in_notes(sweep.runs), *dict.fromkeys(cautions)],
+        glossary=glossary(metrics),
         controls=controls().values(),
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
@@ -100,9 +102,9 @@ def ablation_table(sweep: Sweep, metrics: Sequence[str]) -> Table | None:
     ):
         return None
     values, shown = [], []
-    for configuration in sweep.configurations:
+    for configuration in sorted(sweep.configurations, key=partial(_row_order, sweep)):
         baseline = _baseline(sweep, configuration)
-        agreement = _agreement(configuration, baseline)
+        agreement = agreement_between(configuration, baseline)
         setting = {"changes": _changes(configuration, baseline) if baseline else "no baseline"}
         numbers: dict[str, float] = {"ari": agreement.mean}
         cells = {"ARI": agreement.text()}
@@ -110,17 +112,18 @@ def ablation_table(sweep: Sweep, metrics: Sequence[str]) -> Table | None:
             summary = configuration.over_seeds(name)
             change = summary.mean - baseline.over_seeds(name).mean if baseline else math.nan
             numbers |= {name: summary.mean, f"{name}_sd": summary.sd, f"{name}_change": change}
-            plain = baseline is configuration or math.isnan(change)
+            plain = math.isnan(change) or not round(change, 2)
             cells[name] = summary.text(formatter_of(name))
             cells[name] += "" if plain else f" ({number(change, signed=True)})"
         values.append({**configuration.values, **setting, **numbers})
         keys = sweep.with_headings(configuration.values)
-        shown.append(keys | setting | cells)
+        words = IN_WORDS.get(configuration.values[VARIANT], setting["changes"])
+        shown.append(keys | {"Change": words} | cells)
     return Table(
         title="Ablation",
         caption=" ".join([_ABLATION, *[OVER_SEEDS] * sweep.has_replicates]),
         caveats=[*stand_in_notes(sweep.runs), *baseline_notes(sweep.runs)],
-        files_only=["changes"],
+        glossary=glossary(metrics),
         controls=controls().values(),
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
@@ -142,19 +145,18 @@ def baseline_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
         yield f"The variant `paper` is not the paper's method here: {', '.join(sorted(changed))}."
 
 
+def _row_order(sweep: Sweep, configuration: Configuration) -> tuple[int, int]:
+    """Each baseline, and under it the noise and the controls, which the others are read against."""
+    groups = [group for _, group in sweep.along(VARIANT)] or [sweep.configurations]
+    names = [*IN_WORDS, variant := configuration.values[VARIANT]]
+    return next(at for at, group in enumerate(groups) if configuration in group), names.index(
+        variant
+    )
+
+
 def _baseline(sweep: Sweep, configuration: Configuration) -> Configuration | None:
     wanted = configuration.values | {"variant": "paper"}
     return next((other for other in sweep.configurations if other.values == wanted), None)
-
-
-def _agreement(configuration: Configuration, baseline: Configuration | None) -> SeedSummary:
-    scores = [
-        adjusted_rand_index(run, other)
-        for run in configuration.runs
-        for other in (baseline.runs if baseline else ())
-        if (run.seed, run.steps_digest) == (other.seed, other.steps_digest)
-    ]
-    return SeedSummary(scores, len(configuration.runs))
 
 
 def _changes(configuration: Configuration, baseline: Configuration) -> str:

@@ -18,6 +18,7 @@ def notes_on(sweep: Sweep, reports: Sequence[SweepReport], metrics: Sequence[str
         *baseline_notes(sweep.runs),
         *(note for name in dict.fromkeys([*tabled, *metrics]) for note in cautions(reports, name)),
         *(note for report in reports for note in report.notes),
+        *_cut_offs(sweep.runs),
         *_warnings_of_the_runs(sweep.runs),
         *_how_runs_were_grouped(sweep),
         *_missing_metrics(sweep.runs, metrics),
@@ -25,18 +26,26 @@ def notes_on(sweep: Sweep, reports: Sequence[SweepReport], metrics: Sequence[str
     ]
 
 
+def urgent_notes(runs: Sequence[ComparedRun]) -> list[str]:
+    """Those that change what even the briefest account of a sweep means."""
+    return [*stand_in_notes(runs)[:1], *baseline_notes(runs), *_cut_offs(runs)]
+
+
 def cautions(reports: Sequence[SweepReport], metric: str) -> list[str]:
     """Why the metric cannot rank what differs between the runs."""
     return [note for report in reports for note in report.cautions(metric)]
 
 
-def _warnings_of_the_runs(runs: Sequence[ComparedRun]) -> Iterator[str]:
+def _cut_offs(runs: Sequence[ComparedRun]) -> Iterator[str]:
     cut_off = [run.metrics.get("n_truncated", 0) / len(run.result.traces) for run in runs]
     if many := sum(share > MANY_CUT_OFF for share in cut_off):
         yield (
             f"In {many} of {counted(len(runs), 'run')}, over {MANY_CUT_OFF:.0%} of the traces "
             f"were cut off before their end, and in the worst {max(cut_off):.0%}."
         )
+
+
+def _warnings_of_the_runs(runs: Sequence[ComparedRun]) -> Iterator[str]:
     if warned := sum(bool(run.result.warnings) for run in runs):
         yield f"runs.csv has the warnings of {counted(warned, 'run')}."
 

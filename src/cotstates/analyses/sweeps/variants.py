@@ -1,0 +1,31 @@
+"""The variants of an ablation: what each changes, and how far its states agree with the paper's."""
+
+from cotstates.analyses.sweeps.agreement import adjusted_rand_index
+from cotstates.analyses.sweeps.design import Configuration, SeedSummary
+
+VARIANT, PAPER, RESEEDED = "variant", "paper", "projection_seed"
+IN_WORDS = {
+    PAPER: "The paper's method",
+    RESEEDED: "Another projection (noise)",
+    "random_weights": "Untrained reader (control)",
+    "token_count": "Count of tokens (control)",
+    "log1p": "Log eigenvalues",
+    "middle_layer": "A middle layer",
+    "normalised": "Eigenvalues that sum to 1",
+    "per_step": "No running sum",
+    "projection_64": "Projection to 64",
+    "projection_256": "Projection to 256",
+    "uniform_start": "Rollouts start anywhere",
+}
+"""Those of `conf/variant/`, in the order of a table's rows."""
+
+
+def agreement_between(one: Configuration, other: Configuration | None) -> SeedSummary:
+    """The adjusted Rand index of their states, seed for seed."""
+    scores = [
+        adjusted_rand_index(a, b)
+        for a in one.runs
+        for b in (other.runs if other else ())
+        if (a.seed, a.steps_digest) == (b.seed, b.steps_digest)
+    ]
+    return SeedSummary(scores, len(one.runs))
