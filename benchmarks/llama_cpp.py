@@ -1,26 +1,45 @@
-"""Serve a SmolLM2 model with llama.cpp on loopback, with the same weights in Q8_0."""
+"""Serve SmolLM2 or SmolLM3 with llama.cpp on loopback, with the same weights in Q8_0.
+
+To write only the file: python -m benchmarks.llama_cpp HuggingFaceTB/SmolLM3-3B model.gguf
+"""
 
 import json
 import socket
 import subprocess
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import Request, urlopen
 
 import gguf
+import numpy as np
 import torch
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
+
+from cotstates.llm.checkpoints import PINNED
+from cotstates.llm.loading import load_config, load_tokenizer
+from cotstates.llm.settings import Model
 
 TOKENS_A_SLOT = 768
+F32, Q8_0 = gguf.GGMLQuantizationType.F32, gguf.GGMLQuantizationType.Q8_0
+KINDS = {
+    "llama": (gguf.MODEL_ARCH.LLAMA, "smollm"),
+    "smollm3": (gguf.MODEL_ARCH.SMOLLM3, "llama-bpe"),
+}
+"""A model's type -> llama.cpp's names for its architecture and its pre-tokenizer."""
 
 
-def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
-    config = network.config
-    writer = gguf.GGUFWriter(file, "llama")
+def write_gguf(config: Any, tokenizer: Any, tensors: Mapping[str, Any], file: Path) -> None:
+    """One tensor is converted at a time, so those of a memory-mapped checkpoint take little."""
+    architecture, splitter = KINDS[config.model_type]
+    writer = gguf.GGUFWriter(file, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
@@ -30,35 +49,46 @@ def write_gguf(network: Any, tokenizer: Any, file: Path) -> None:
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
 
-    special = tokenizer.get_added_vocab()
-    tokens = tokenizer.convert_ids_to_tokens(range(config.vocab_size))
-    kinds = [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+    kinds = [gguf.TokenType.NORMAL] * config.vocab_size
+    for index, token in tokenizer.added_tokens_decoder.items():
+        kinds[index] = gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
+    writer.add_tokenizer_pre(splitter)
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(range(config.vocab_size)))
     writer.add_token_types(kinds)
     writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_add_bos_token(False)
     writer.add_chat_template(tokenizer.chat_template)
 
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, parameter in network.named_parameters():
-        weights = parameter.detach()
-        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, not halves
-            halves = weights.view(-1, 2, config.head_dim // 2, config.hidden_size)
-            weights = halves.transpose(1, 2).flatten(0, 2)
+    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
+    for name, weights in tensors.items():
+        kind = F32 if weights.ndim == 1 else Q8_0
+        shape = gguf.quant_shape_to_byte_shape(weights.shape, kind)
         target = names.get_name(name, try_suffixes=[".weight"])
-        values, kind = weights.float().contiguous().numpy(), gguf.GGMLQuantizationType.Q8_0
-        if weights.ndim == 1:
-            writer.add_tensor(target, values)
-        else:
-            writer.add_tensor(target, gguf.quants.quantize(values, kind), raw_dtype=kind)
+        writer.add_tensor_info(target, shape, np.dtype(np.uint8), prod(shape), kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
+    writer.write_ti_data_to_file()
+    head_dim = config.hidden_size // config.num_attention_heads
+    for name, parameter in tensors.items():
+        weights = parameter.detach()
+        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, not halves
+            halves = weights.view(-1, 2, head_dim // 2, config.hidden_size)
+            weights = halves.transpose(1, 2).flatten(0, 2)
+        values = weights.float().contiguous().numpy()
+        writer.write_tensor_data(gguf.quants.quantize(values, F32 if values.ndim == 1 else Q8_0))
     writer.close()
+
+
+def convert(name: str, file: Path) -> None:
+    """Write a packaged model's GGUF file from its checkpoint, without loading the model."""
+    model = Model(name=name, revision=PINNED[name])
+    folder = snapshot_download(name, revision=model.revision, allow_patterns="model*.safetensors")
+    parts = map(load_file, sorted(Path(folder).glob("model*.safetensors")))
+    tensors = {key: weights for part in parts for key, weights in part.items()}
+    write_gguf(load_config(model), load_tokenizer(model), tensors, file)
 
 
 @contextmanager
@@ -75,7 +105,8 @@ def serving(
         port = probe.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
     with TemporaryDirectory() as folder:
-        write_gguf(network, tokenizer, model := Path(folder, "model.gguf"))
+        model = Path(folder, "model.gguf")
+        write_gguf(network.config, tokenizer, dict(network.named_parameters()), model)
         options = {"model": model, "host": "127.0.0.1", "port": port, "parallel": slots}
         options |= {"ctx-size": slots * tokens_a_slot, "threads": torch.get_num_threads()}
         usual = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
@@ -107,3 +138,7 @@ def complete(address: str, prompts: list[list[int]], max_new_tokens: int) -> int
 
     with ThreadPoolExecutor(len(prompts)) as pool:
         return sum(pool.map(ask, prompts))
+
+
+if __name__ == "__main__":
+    convert(sys.argv[1], Path(sys.argv[2]))

@@ -22,12 +22,24 @@ def scripted():
 def scripted_server():
     """Answers with `server.reply(n)` -> (status, message[, finish_reason]); n counts requests.
 
-    In place of the last two it may give the whole body, as bytes, and then more headers.
+    In place of the last two it may give the whole body, as bytes, and then more headers. It lists
+    its models if `owner` is a name and not a status, and has `/completions` only if `completes`.
     """
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if isinstance(server.owner, int):
+                self.send_error(server.owner)
+                return
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"data": [{"id": "m", "owned_by": server.owner}]}).encode())
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if not (server.completes or self.path.endswith("/chat/completions")):
+                self.send_error(404)
+                return
             with lock:
                 server.requests.append((self.headers["Authorization"], body))
                 server.headers.append({k.lower(): v for k, v in self.headers.items()})
@@ -55,6 +67,7 @@ def scripted_server():
 
     with Server(("127.0.0.1", 0), Handler) as server:
         server.requests, server.headers = [], []
+        server.owner, server.completes = 404, False
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         server.arguments = [
             *("generation=server", f"generation.base_url={server.url}"),

@@ -2,6 +2,7 @@
 _target_: cotstates.llm.settings.ServerGeneration
 base_url: null           # required, such as http://localhost:8000/v1
 model: null              # its name on the server; null is model.name
+tokenizer: null          # its Hub id or folder, for interventions; null tries `model`, then that name
 api_key_env: null        # the variable that holds the key; with null, only OpenAI gets OPENAI_API_KEY
 concurrency: 16
 retries: 5

@@ -188,7 +188,7 @@ def test_a_long_reply_is_waited_for(ask, monkeypatch):
     monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", timed)
     for served, options in [("plain", {}), ("QwQ-32B", {}), ("QwQ-7B", {"timeout": 50.0})]:
         ask(served, questions=QUESTIONS[:1], **options)
-    assert waits == [600, 16384, 50]
+    assert waits[1::2] == [600, 16384, 50]  # each follows a request for the list of models
 
 
 @pytest.fixture
@@ -251,7 +251,6 @@ def test_continuations_of_thinking_are_sampled_as_thinking_is(
     assert asked_locally == [(1024, 0.6, 0.95)]
 
 
-@pytest.mark.parametrize("intervention", ["answer", "branch"])
 @pytest.mark.parametrize(
     ("served", "fields", "response"),
     [
@@ -261,13 +260,13 @@ def test_continuations_of_thinking_are_sampled_as_thinking_is(
         ("Qwen3-8B", {"chat_template_kwargs": OFF}, THOUGHT),
     ],
 )
-def test_a_server_is_not_asked_to_continue_thinking(
-    scripted, tiny_settings, intervention, served, fields, response
+def test_thinking_is_never_sent_back_as_a_message(
+    scripted, tiny_settings, served, fields, response
 ):
     server = cs.ServerGeneration(base_url=scripted.url, model=served, extra_body=fields)
     scripted.reply = lambda n: (200, {"content": ""}, "stop")
-    with pytest.raises(cs.CotstatesError, match=r"cannot continue thinking.*generation=local"):
-        intervene(intervention, tiny_settings, response, generation=server)
+    with pytest.raises(cs.CotstatesError, match=r"(?s)cannot resume.*404.*generation=local"):
+        intervene("answer", tiny_settings, response, generation=server)
     assert not scripted.requests
 
 

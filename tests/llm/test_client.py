@@ -60,7 +60,7 @@ def test_only_openai_gets_openais_variables(address, expected, monkeypatch):
 
     monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", answer)
     ask(address)
-    assert seen == [expected]
+    assert seen == [expected] * 2  # the list of models, then the question
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from cotstates.cache.resolve import (
     traces_show_thinking,
 )
 from cotstates.cache.workspace import Workspace
-from cotstates.errors import CotstatesError, require
+from cotstates.errors import CotstatesError
 from cotstates.llm.backend import (
     Backend,
     CapturedActivations,
@@ -35,10 +35,9 @@ from cotstates.llm.backend import (
     TracePrefix,
 )
 from cotstates.llm.checkpoints import names_one_model
-from cotstates.llm.reasoning_models import with_thinking_on
+from cotstates.llm.continuing import ContinuingBackend
 from cotstates.llm.settings import PAPER_SAMPLING, Auto, Generation, Model, ServerGeneration
 from cotstates.traces.records import PartialThinking, Trace
-from cotstates.traces.thinking import find_thinking
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +69,9 @@ class CachedGenerator:
 
     @cached_property
     def backend(self) -> Backend:
+        if isinstance(self.settings, ServerGeneration) and self.what != "traces":
+            thinks = thinking_profile(self.settings, self.model, self.workspace).thinks
+            return ContinuingBackend(self.model, self.settings, thinks=bool(thinks))
         return backend_for(self.model, self.settings, self.steering)
 
     def generate(
@@ -210,30 +212,6 @@ def continuation_settings(
     settings = settings.with_defaults(recommended if thinks else PAPER_SAMPLING)
     workspace.generation = workspace.generation or as_recorded(settings)
     return settings
-
-
-def require_continuable(
-    traces: Sequence[Trace], generation: Generation, model: Model, workspace: Workspace
-) -> None:
-    """Refuse to have a server continue thinking, which its chat template would mangle.
-
-    Such a server still replies, and fluently. The model must be pinned.
-    """
-    if not isinstance(generation, ServerGeneration):
-        return
-    is_mangled = thinking_profile(generation, model, workspace).thinks
-    if not is_mangled and any(find_thinking(trace.response) for trace in traces):
-        # Only a model that cannot think is sure to have a template that leaves the tags alone.
-        plain = replace(generation, extra_body={})
-        is_mangled = thinking_profile(plain, with_thinking_on(model), workspace).thinks is not False
-    require(
-        not is_mangled,
-        f"{backend_for(model, generation).name} cannot continue thinking on a server: the chat "
-        "template of a model that thinks drops or rewrites the thinking in a response that is "
-        "sent back, so the numbers would be wrong. Use generation=local, with that model as "
-        "`model`. To keep a server's traces, run without the intervention, and give that run's "
-        "traces.jsonl as dataset.path.",
-    )
 
 
 def text_of(row: Arrays) -> str:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from cotstates.llm.backend import Completion, FailedRequest
 from cotstates.traces.partial_thinking import partial_thinking
-from cotstates.traces.thinking import CLOSE, find_thinking, with_thinking
+from cotstates.traces.thinking import with_thinking
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -113,17 +113,26 @@ def response_in(
     body: bytes, start: str, model: str, group: str = "generation"
 ) -> Completion | FailedRequest:
     """The response in a body that came with the status of success."""
-    if isinstance(reply := json_of(body, group), FailedRequest):
+    if isinstance(reply := _with_choice(body, group), FailedRequest):
         return reply
-    if error := reply.get("error"):
-        return FailedRequest(f"the reply is an error: {error}")
-    choices = reply.get("choices")
-    if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
-        return FailedRequest(f"the reply holds no completion. {_USUAL_ADDRESS.format(group=group)}")
-    if isinstance(found := completion_of(choices[0], start), FailedRequest):
+    if isinstance(found := completion_of(reply["choices"][0], start), FailedRequest):
         return found
     served = reply["model"] if isinstance(reply.get("model"), str) else model
     return replace(found, partial_thinking=partial_thinking(reply, found.text, served or model))
+
+
+def text_in(body: bytes, n_sent: int) -> Completion | FailedRequest:
+    """The text in a body from `/completions`, whose prompt was `n_sent` token ids."""
+    if isinstance(reply := _with_choice(body, "generation"), FailedRequest):
+        return reply
+    choice = reply["choices"][0]
+    if isinstance(is_finished := _is_finished(choice), FailedRequest):
+        return is_finished
+    if not isinstance(text := choice.get("text"), str):
+        return FailedRequest(f"the reply has no text: {choice!r:.200}")
+    if (n_read := prompt_tokens_in(body)) and n_read != n_sent:
+        return FailedRequest(f"it read {n_read} tokens of a prompt of {n_sent} token ids")
+    return Completion(text=_whole_characters(text), truncated=not is_finished)
 
 
 def prompt_tokens_in(body: bytes) -> int | None:
@@ -138,10 +147,8 @@ def completion_of(choice: Mapping[str, Any], start: str) -> Completion | FailedR
 
     `start` is the text that the server was asked to continue.
     """
-    given = choice.get("finish_reason")
-    reason = str((given.get("type", given) if isinstance(given, Mapping) else given) or "").lower()
-    if reason in _BROKEN_OFF or choice.get("error"):
-        return FailedRequest(f"the reply ended in {choice.get('error') or reason!r}")
+    if isinstance(is_finished := _is_finished(choice), FailedRequest):
+        return is_finished
     message = choice.get("message") or {}
     if not isinstance(message, Mapping):
         return FailedRequest(f"the reply's message is {message!r:.200}")
@@ -153,21 +160,40 @@ def completion_of(choice: Mapping[str, Any], start: str) -> Completion | FailedR
     text = _text([part for part in parts if part not in thoughts])
     fields = map(message.get, (*_THINKING, "reasoning_details", "thinking_blocks"))
     reasoning = _text(thoughts) or next(filter(None, map(_text, fields)), "")
-    is_finished = reason in _FINISHED
     if is_finished and content != "" and not (text or reasoning or start):
         return FailedRequest(f"{NO_CONTENT}: {message.get('refusal') or content!r}")
-    if reasoning.strip() and not text.strip() and _is_past_thinking(start):
-        text = reasoning  # a reasoning parser saw no closing tag, since that was in the start
-    elif reasoning.strip() and start:  # it went on with the thinking that it was given
-        is_finished &= bool(text.strip())
-        text = reasoning + (f"\n{CLOSE}\n\n{text.lstrip()}" if text.strip() else "")
-    elif reasoning.strip():
+    if reasoning.strip() and start:  # its template may have done anything to the start
+        return FailedRequest("it took the rest of a response for thinking")
+    if reasoning.strip():
         is_finished &= bool(text.strip())  # it never came to an answer
         text = with_thinking(reasoning, text.lstrip())
-    # JSON can hold half a surrogate pair, which tokenizers refuse.
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     # Some servers repeat the start in their reply, and some do not.
-    return Completion(text=start + text.removeprefix(start), truncated=not is_finished)
+    text = start + _whole_characters(text).removeprefix(start)
+    return Completion(text=text, truncated=not is_finished)
+
+
+def _with_choice(body: bytes, group: str) -> dict[str, Any] | FailedRequest:
+    if isinstance(reply := json_of(body, group), FailedRequest):
+        return reply
+    if error := reply.get("error"):
+        return FailedRequest(f"the reply is an error: {error}")
+    choices = reply.get("choices")
+    if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+        return FailedRequest(f"the reply holds no completion. {_USUAL_ADDRESS.format(group=group)}")
+    return reply
+
+
+def _is_finished(choice: Mapping[str, Any]) -> bool | FailedRequest:
+    given = choice.get("finish_reason")
+    reason = str((given.get("type", given) if isinstance(given, Mapping) else given) or "").lower()
+    if reason in _BROKEN_OFF or choice.get("error"):
+        return FailedRequest(f"the reply ended in {choice.get('error') or reason!r}")
+    return reason in _FINISHED
+
+
+def _whole_characters(text: str) -> str:
+    """JSON can hold half a surrogate pair, which tokenizers refuse."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _without_ambient_headers(request: Any) -> None:
@@ -185,11 +211,6 @@ def _origin(address: str) -> tuple[str, str, int | None]:
     except ValueError:  # no host has such an address
         return "", address, None
     return parts.scheme, parts.hostname or "", port
-
-
-def _is_past_thinking(start: str) -> bool:
-    thinking = find_thinking(start)
-    return thinking is not None and thinking.is_closed
 
 
 def _text(part: Any) -> str:

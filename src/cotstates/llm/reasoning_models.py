@@ -127,11 +127,6 @@ def check_sampling(generation: Generation, model: Model) -> None:
         generation.with_defaults(PAPER_SAMPLING)
 
 
-def with_thinking_on(model: Model) -> Model:
-    """The model with every known switch for thinking turned on."""
-    return replace(model, system_prompt=None, template_options=dict.fromkeys(_SWITCHES, True))
-
-
 def render_template(template: str, chat: Chat = Chat()) -> str | None:
     """The prompt for the question "?"; None if the template fails."""
     environment = ImmutableSandboxedEnvironment(

@@ -238,6 +238,9 @@ class ServerGeneration(Generation):
         The server's address, such as "http://localhost:8000/v1". Required.
     model : str or None
         The model's name on the server. None is the `name` of the `Model`.
+    tokenizer : str or None
+        The served model's Hub id or folder, whose tokenizer and chat template render the prompts of
+        an intervention. None tries that of the `Model`, and then the name on the server.
     api_key_env : str or None
         The environment variable that holds the key. With None, only OpenAI gets OPENAI_API_KEY.
     concurrency : int
@@ -254,6 +257,7 @@ class ServerGeneration(Generation):
 
     base_url: str | None = None
     model: str | None = None
+    tokenizer: str | None = None
     api_key_env: str | None = None
     concurrency: int = 16
     retries: int = 5
@@ -272,6 +276,10 @@ class ServerGeneration(Generation):
             "generation.base_url=http://localhost:8000/v1",
         )
         require_variable(self.group, self.api_key_env)
+        require(
+            isinstance(self.tokenizer, str | None),
+            f"generation.tokenizer must be a Hub id or a folder, not {self.tokenizer!r}",
+        )
         require(self.concurrency >= 1, "generation.concurrency must be 1 or more")
         require(self.retries >= 0, "generation.retries must be 0 or more")
         if self.timeout != "auto":

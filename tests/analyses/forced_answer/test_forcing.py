@@ -19,10 +19,8 @@ def within(limit, text):
     return text[:limit], len(text) > limit
 
 
-@pytest.fixture(params=["server", "parser", "local"])
+@pytest.fixture(params=["server", "local"])
 def force(request, scripted, tiny_settings, monkeypatch, tmp_path):
-    """With `parser`, the server takes all that follows the given thinking for reasoning."""
-
     def run(said, gold, refuse=lambda question, start: False):
         def reply(n):
             body = scripted.requests[n - 1][1]
@@ -32,8 +30,7 @@ def force(request, scripted, tiny_settings, monkeypatch, tmp_path):
             if not start.endswith("answer is"):
                 return 200, {"content": WHOLE[len(start) :] if WHOLE.startswith(start) else " so"}
             text, is_cut = within(body["max_tokens"], said)
-            field = "reasoning" if request.param == "parser" else "content"
-            return 200, {field: text}, "length" if is_cut else "stop"
+            return 200, {"content": text}, "length" if is_cut else "stop"
 
         def write(*, requests, settings, **_):
             text, is_cut = within(settings.max_new_tokens, said)
@@ -42,9 +39,8 @@ def force(request, scripted, tiny_settings, monkeypatch, tmp_path):
         scripted.reply = reply
         monkeypatch.setattr(local, "generate", write)
         on_server = cs.ServerGeneration(base_url=scripted.url, retries=0)
-        response = f"<think>\n{WHOLE}\n</think>\n\nDone." if request.param == "parser" else WHOLE
         return cs.analyse(
-            [{"question": f"Box {n}?", "answer": gold, "response": response} for n in range(2)],
+            [{"question": f"Box {n}?", "answer": gold, "response": WHOLE} for n in range(2)],
             segmentation="lines",
             clustering=cs.KMeans(k_clu=2),
             intervention="answer",

@@ -1,7 +1,5 @@
 """Forced answers from end to end."""
 
-from dataclasses import replace
-
 import pytest
 from playwright.sync_api import expect
 
@@ -66,14 +64,3 @@ def test_one_finished_trace_of_six_gives_no_estimate(scripted, tiny_settings):
     assert run.summary[0].startswith("When the answer settles is not measured: only 1 of 6")
     assert "%" not in " ".join(run.summary)
     assert "not scored" in " ".join(text.get_text() for text in run.draw("early_exit").texts)
-
-
-def test_open_thinking_is_closed_before_the_cue(scripted, tiny_settings):
-    thinking = [
-        row | {"response": f"<think>\n{row['response']}\n</think>\nYes."} for row in rows(2)
-    ]
-    server = replace(script(scripted), model=None)  # the reader, whose template keeps thinking
-    cs.analyse(thinking, **tiny_settings | METHOD, intervention="answer", generation=server)
-    starts = [body["messages"][-1]["content"] for _, body in scripted.requests]
-    forced = [start for start in starts if start.endswith("final answer is")]
-    assert forced and all(s.count("<think>") == s.count("</think>") == 1 for s in forced)

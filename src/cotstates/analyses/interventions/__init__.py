@@ -17,7 +17,7 @@ from cotstates.analyses.metrics import Metric
 from cotstates.analyses.sweeps import SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.arrays import Bools
-from cotstates.cache.generation import CachedGenerator, require_continuable
+from cotstates.cache.generation import CachedGenerator
 from cotstates.errors import require
 from cotstates.interventions.settings import Intervention
 from cotstates.llm.checkpoints import last_part, names_one_model
@@ -60,7 +60,7 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
     """An intervention in which the model goes on from the points of some of the run's traces.
 
     A subclass gives `select`, `prefetch_points` and `analyse_points`. This class makes the shards
-    and the final run agree on the traces, and checks that the model can continue them.
+    and the final run agree on the traces.
     """
 
     def select(self, items: Sequence[Trace | Question], settings: Settings) -> Bools:
@@ -78,7 +78,6 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
     def check(self, job: Job, traces: Sequence[Trace]) -> None:
         require_no_calls(traces, "An intervention")
         self.select(traces, self.settings_of(job.method))  # which refuses what it cannot use
-        require_continuable(traces, job.generation, job.method.model, job.workspace)
 
     def prefetch(self, shard: Shard) -> None:
         if shard.corpus is None:
@@ -91,8 +90,6 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
         is_selected = self.select(items, self.settings_of(job.method)).reshape(-1, n_samples)
         points = Points.of(shard.corpus, _ids(shard.traces, is_selected[shard.rows].ravel(), job))
         if points.spans:
-            # The traces that it has just written may have thinking.
-            require_continuable(shard.traces, job.generation, job.method.model, job.workspace)
             self.prefetch_points(points, job)
 
     def analyse_with_model(self, context: Context, job: Job) -> Evidence:
