@@ -49,7 +49,6 @@ def test_the_page_says_what_was_found_where_most_traces_finish(scripted, tiny_se
     assert run.summary[0].startswith(share) and "largest shares go to" in run.summary[1]
     for words in ("Share after, %", "3 answers in a row agree", "Whole traces are right in 100%"):
         expect(page.locator("#intervention")).to_contain_text(words)
-    page.locator(".trace summary", has_text="settles at step 3").nth(1).click()
     expect(page.locator(".trace .step", has_text="settles here")).to_contain_text("We need half")
     line = page.locator(".trace[open] .step p.noted").first
     expect(line.get_by_text("Or so I think.")).to_be_hidden()
@@ -72,7 +71,6 @@ def test_sparse_places_are_stated_and_marked_at_their_own_steps(scripted, tiny_s
     assert run.steps["step"][settled_steps().where(run)].tolist() == [5] * 6
     page = visit(run)
     expect(page.locator("#intervention")).to_contain_text("at 3 places in the median trace")
-    page.locator(".trace summary").nth(1).click()
     expect(page.locator(".trace .step", has_text="has settled by here")).to_contain_text(
         "Check again"
     )
