@@ -20,7 +20,7 @@ class Basis(StrEnum):
 
 _NOTES = {
     Basis.MARKS: "Each share is the share that the labeller marks, mistakes included.",
-    Basis.USUAL_ERROR: "These are as the labeller marks them; their intervals cover its error.",
+    Basis.USUAL_ERROR: "The shares are as the labeller marks them, mistakes included.",
     Basis.AUDIT: "The shares are corrected by the audit; all else is as the labeller marks it.",
 }
 

@@ -35,11 +35,15 @@ class TraceStates(Sequences):
         first = int(self.first_row[trace])
         return slice(first, first + int(self.lengths[trace]))
 
-    def paths(self, *, finished: bool = False) -> Counter[tuple[int, ...]]:
-        """How many traces take each path, with consecutive steps in one state merged."""
+    def path_of_each(self) -> list[tuple[int, ...]]:
+        """Each trace's states, with consecutive steps in one state merged."""
         stops = self.collapsed()
-        paths = zip(np.split(stops.states, stops.first_row[1:]), self.traces, strict=True)
-        return Counter(tuple(path.tolist()) for path, t in paths if not (finished and t.truncated))
+        return [tuple(path.tolist()) for path in np.split(stops.states, stops.first_row[1:])]
+
+    def paths(self, *, finished: bool = False) -> Counter[tuple[int, ...]]:
+        """How many traces take each path."""
+        paths = zip(self.path_of_each(), self.traces, strict=True)
+        return Counter(path for path, trace in paths if not (finished and trace.truncated))
 
 
 def what_shares_count(run: Result) -> str:

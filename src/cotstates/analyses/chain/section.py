@@ -5,7 +5,7 @@ two arcs share a path however many states there are. Where states are numbered b
 also shows at a glance whether a chain only runs forward.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from cotstates.arrays import Bools
 from cotstates.display.declarations import Row, Section, rows
 from cotstates.display.naming import numbered_by_position, state_titles
 from cotstates.display.trace_states import TraceStates
+from cotstates.result.links import Steps
 from cotstates.result.record import Result
 from cotstates.traces.complete import mostly_finished
 
@@ -123,7 +124,16 @@ def _commonest_paths(sequences: TraceStates) -> Row:
     are_shared = are_shared and max(paths.values()) >= max(2, 0.03 * paths.total())
     if not are_shared:
         paths = Counter(path[:OPENING] for path in sequences.paths().elements())
-    shown = [(path, n, n / paths.total()) for path, n in paths.most_common(MOST_PATHS)]
+    takers = defaultdict(list)
+    for path, trace in zip(sequences.path_of_each(), sequences.traces, strict=True):
+        if not (are_shared and trace.truncated):
+            takers[path if are_shared else path[:OPENING]].append(str(trace.trace_id))
+    called = "traces that take the path" if are_shared else "traces that open with"
+    shown = [
+        (path, n, n / paths.total(), Steps(trace_ids=takers[path], called=f"{called} {stops}"))
+        for path, n in paths.most_common(MOST_PATHS)
+        for stops in [" → ".join(map(str, path))]
+    ]
     return {"opening": None if are_shared else OPENING, "rows": shown}
 
 

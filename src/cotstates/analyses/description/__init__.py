@@ -18,6 +18,7 @@ from cotstates.analyses.sweeps.design import Sweep
 from cotstates.arrays import Floats, Ints
 from cotstates.display.declarations import Figure, Section, rows
 from cotstates.display.naming import numbered_by_position
+from cotstates.display.share_basis import Basis, basis_of
 from cotstates.display.trace_states import TraceStates, what_shares_count
 from cotstates.result.record import Result
 from cotstates.states.labelling import States, VectorSample
@@ -66,6 +67,7 @@ class Description(Analyser):
             states=rows(run.states),
             traces_per_state=(TraceStates.of(run).visits_by_trace() > 0).sum(0).tolist(),
             by_position=numbered_by_position(run),
+            is_audited=basis_of(run) == Basis.AUDIT,
             shares_note=what_shares_count(run),
         )
 

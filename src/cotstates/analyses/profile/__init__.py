@@ -207,8 +207,10 @@ def _motifs(table: pd.DataFrame | None) -> list[Row] | None:
 
 
 def _loops(run: Result) -> list[Row]:
-    """The traces that loop most, each with its commonest passage. The table `loops` lacks steps that
-    come back only once or twice, so a trace with only those shows its longest looping step."""
+    """The traces that loop most, each with its commonest passage.
+
+    `loops` lacks steps that come back only once or twice; the longest then stands for them.
+    """
     traces = run.tables["traces"].query("loop_share > 0").nlargest(MOST_ROWS, "loop_share")
     looping, listed, found = run.steps[is_looping(run)], run.tables["loops"], []
     for trace_id, share in zip(traces["trace_id"], traces["loop_share"], strict=True):

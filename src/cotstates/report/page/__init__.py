@@ -25,6 +25,7 @@ from cotstates.report.page.browser import (
 from cotstates.report.page.links import Links
 from cotstates.report.page.templates import Images, inline_images, render, render_section
 from cotstates.report.summary import headline_metrics, size_of, what_states_are
+from cotstates.result.method import stored_labeller
 from cotstates.result.provenance import part_name, roles_reader
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
@@ -59,6 +60,8 @@ def render_page(run: Result, figures: Mapping[str, bytes] | None = None) -> str:
         link=links.link,
         trace_index=index,
         setup=_setup(run),
+        method=_method(run),
+        are_roles=stored_labeller(run.settings).has_predefined_states,
         images=images,
         gallery=_gallery(run) if figures else [],
         least_typical=least_typical,
@@ -118,17 +121,15 @@ def _controls(run: Result, annotations: Annotations, legends: list[str]) -> dict
     }
 
 
-def _findings(run: Result, links: Links) -> list[Row]:
-    names = run.states["name"].tolist()
-    return [
-        {
-            "sentence": found.sentence(names),
-            "links": links.of_finding(found.links[:MOST_LINKS]),
-            "is_limit": (found.rank or 0) == Rank.LIMIT,
-            "is_detail": (found.rank or 0) > Rank.LIMIT,
-        }
-        for found in registry.findings_of(run)
-    ]
+def _findings(run: Result, links: Links) -> dict[str, list[Row]]:
+    """By where they stand: first, under how far to trust those, or last."""
+    names, parts = run.states["name"].tolist(), {Rank.LIMIT: "limits", Rank.DETAIL: "details"}
+    told: dict[str, list[Row]] = {"main": [], "limits": [], "details": []}
+    for found in registry.findings_of(run):
+        told[parts.get(found.rank or Rank.EXPERIMENT, "main")].append(
+            {"sentence": found.sentence(names), "links": links.of_finding(found.links[:MOST_LINKS])}
+        )
+    return told
 
 
 def _summary(run: Result) -> dict[str, object]:
@@ -148,7 +149,6 @@ def _setup(run: Result) -> dict[str, str]:
     settings = run.settings
     flat = flatten(settings)
     stand_in = " (a stand-in)" if settings.get("stand_in") else ""
-    matched = flat.get("simulation.matched")
     has_own_activations = flat.get("embedding.kind") not in ("reader", "words")
     model_is = "Read by" if has_own_activations else "Model"
     facts = {
@@ -156,12 +156,20 @@ def _setup(run: Result) -> dict[str, str]:
         "Written by": settings.get("writer"),
         "Read by": roles_reader(run),
         model_is: reader_of(run) + stand_in,
-        "Embedding": part_name(settings.get("embedding", {})),
-        "Clustering": part_name(settings.get("clustering", {})),
-        "Rollouts' start": "real starts and lengths" if matched else flat.get("simulation.start"),
     }
     if flat.get("embedding.random_weights"):
         facts["Read by"] = f"{roles_reader(run) or reader_of(run)} with random weights"
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _method(run: Result) -> dict[str, str]:
+    simulation = run.settings.get("simulation", {})
+    start = "real starts and lengths" if simulation.get("matched") else simulation.get("start")
+    facts = {
+        "Embedding": part_name(run.settings.get("embedding", {})),
+        "Clustering": part_name(run.settings.get("clustering", {})),
+        "Rollouts' start": start,
+    }
     return {name: str(value) for name, value in facts.items() if value}
 
 
