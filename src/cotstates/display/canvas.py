@@ -147,6 +147,12 @@ def badge_style(state: int, colour: str | None = None) -> dict[str, Any]:
     return {"color": ink_on(colour), "bbox": box, "fontsize": 7, "ha": "center", "va": "center"}
 
 
+def number_on(ax: Axes, state: int, x: float, y: float) -> None:
+    """A state's number on a patch of its colour, so that colour is not the only cue."""
+    ink = ink_on(state_colour(state))
+    ax.text(x, y, str(state), color=ink, fontsize=6.5, ha="center", va="center", in_layout=False)
+
+
 def state_patches(titles: Sequence[str]) -> list[Patch]:
     return [
         Patch(facecolor=state_colour(state), label=f"{state}: {text}" if text else str(state))

@@ -4,32 +4,44 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cotstates.analyses.contrasts.pairs import Contrast, MatrixDifference, contrasts_of
+from cotstates.analyses.profile.findings import profile_findings
+from cotstates.analyses.profile.links import compared_groups
+from cotstates.arrays import Floats
 from cotstates.display import matrix
-from cotstates.display.canvas import PAGE, TEXT, footnote, title, wrapped, write
+from cotstates.display.canvas import PAGE, TEXT, footnote, inches, title, wrapped, write
 from cotstates.display.declarations import Figure, Size
 from cotstates.display.formats import MISSING
-from cotstates.display.naming import state_titles
+from cotstates.display.naming import LONGEST_NAME, state_titles
 from cotstates.display.palette import RULE
+from cotstates.display.text import one_line
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
 
-MOST_PAIRS = 4
+MOST_ROWS = 4
+MOST_NAMED = 3
+"""Groups that the summary says are unlike the rest."""
 GAP_INCHES = 1.4  # between rows, for the text above and below each
+TIGHT_GAP_INCHES, TIGHT_CELL_INCHES = 0.8, 0.168
 PANEL_WIDTH = 0.47
 MOST_IN_SHARES, MOST_WRITTEN = 6, 10
 """The states for which a cell has room for a share, and for percentage points."""
 
 
 def draw_differences(run: Result, ax: Axes) -> None:
-    """A row of two heatmaps for each of the first few pairs."""
+    """A row of two heatmaps for each pair; with more pairs than that has room for, one each."""
     contrasts, shown, k = contrasts_of(run), _shown(run), len(run.states)
-    gap = GAP_INCHES / _height(k)
-    height = 1 / (len(shown) + (len(shown) - 1) * gap)
+    n_rows, row_inches, gap_inches = _rows(run)
+    gap = gap_inches / row_inches
+    height = 1 / (n_rows + (n_rows - 1) * gap)
     ax.set_axis_off()
     room = 0.8 if k > MOST_IN_SHARES else 1.35
     titles = [wrapped(t, room, 8, most_lines=1) for t in state_titles(run, int(15 * room))]
-    for row, contrast in enumerate(shown):
-        _draw_pair(ax, contrast, titles, 1 - row * (1 + gap) * height, height)
+    tops = 1 - np.arange(n_rows) * (1 + gap) * height
+    if is_crowded := _is_crowded(run):
+        _draw_tested(ax, shown, titles, tops, height)
+    else:
+        for contrast, top in zip(shown, tops, strict=True):
+            _draw_pair(ax, contrast, titles, top, height)
     notes = [f"From row to column. Red: likelier in the first group. * Holm p < {ALPHA}."]
     if k <= MOST_WRITTEN:
         least = "Percentage points. Blank: under 1" if k > MOST_IN_SHARES else "Blank: under 0.005"
@@ -44,23 +56,61 @@ def draw_differences(run: Result, ax: Axes) -> None:
         notes.append("These stored tests do not allow for length.")
     notes += [f"Right against wrong{each.within}." for each in shown if each.within]
     if len(contrasts) > len(shown):
-        notes.append(f"{len(shown)} of {len(contrasts)} contrasts, chosen by smallest p.")
-    footnote(ax, "\n".join(notes), below=34)
+        notes.append(f"{len(shown)} of {len(contrasts)}: the summary's groups, then by smallest p.")
+    footnote(ax, "\n".join(notes), below=8 if is_crowded else 34)
 
 
 def _size(run: Result) -> Size:
-    k, rows = len(run.states), len(_shown(run))
-    return 5.2 if k > MOST_IN_SHARES else 4.6, rows * _height(k) + (rows - 1) * GAP_INCHES
+    n_rows, height, gap = _rows(run)
+    return 5.2 if len(run.states) > MOST_IN_SHARES else 4.6, n_rows * height + (n_rows - 1) * gap
 
 
 def _height(k: int) -> float:
     return float(np.interp(k, [2, 5, 10, 20], [0.6, 1.15, 2.0, 3.6]))
 
 
-def _shown(run: Result) -> list[Contrast]:
-    """As many pairs as a page has room for."""
+def _is_crowded(run: Result) -> bool:
+    """Whether a page lacks room for two heatmaps of each pair."""
     room = int((PAGE[1] - 0.75) / (_height(len(run.states)) + GAP_INCHES))
-    return contrasts_of(run)[: min(room, MOST_PAIRS)]
+    return len(contrasts_of(run)) > min(room, MOST_ROWS)
+
+
+def _rows(run: Result) -> tuple[int, float, float]:
+    """Their number, and the inches of each and of the gap between two."""
+    k, n = len(run.states), len(contrasts_of(run))
+    if not _is_crowded(run):
+        return n, _height(k), GAP_INCHES
+    height = min(_height(k), max(k, MOST_IN_SHARES + 1) * TIGHT_CELL_INCHES)
+    room = int((PAGE[1] - 0.95) / (height + TIGHT_GAP_INCHES))
+    return min(room, MOST_ROWS, (n + 1) // 2), height, TIGHT_GAP_INCHES
+
+
+def _shown(run: Result) -> list[Contrast]:
+    """Groups that the summary is about come first: by their shares, then by their transitions."""
+    contrasts = contrasts_of(run)
+    if not _is_crowded(run):
+        return contrasts
+    named = [one_line(group, LONGEST_NAME) for group in compared_groups(profile_findings(run))]
+    of_groups = [each for each in contrasts if each.by == "group"]
+    first = [each for name in named for each in of_groups if each.a.name == name]
+    first += [each for each in of_groups if each.tested.p_holm <= ALPHA][:MOST_NAMED]
+    ordered = {id(each): each for each in [*first, *contrasts]}
+    return list(ordered.values())[: 2 * _rows(run)[0]]
+
+
+def _draw_tested(
+    ax: Axes, shown: list[Contrast], titles: list[str], tops: Floats, height: float
+) -> None:
+    limit = max(0.25, *(np.nan_to_num(np.abs(each.tested.cells)).max() for each in shown))
+    for place, contrast in enumerate(shown):
+        row, column = divmod(place, 2)
+        panel = ax.inset_axes((column * (1 - PANEL_WIDTH), tops[row] - height, PANEL_WIDTH, height))
+        name = "At equal length" if contrast.matched else "As observed"
+        _draw_panel(panel, contrast.tested, name, limit, [] if column else titles, None)
+        b = wrapped(contrast.b.name, 0.9, 7.5, bold=True, most_lines=1)
+        a = wrapped(contrast.a.name, 1.95 - inches(b, 8.5), 7.5, bold=True, most_lines=1)
+        style = TEXT | {"fontsize": 7.5, "weight": "bold"}
+        write(panel, f"{a} − {b}", (0, 1), (0, 39), va="bottom", **style)
 
 
 def _draw_pair(ax: Axes, contrast: Contrast, titles: list[str], top: float, height: float) -> None:

@@ -19,6 +19,7 @@ from cotstates.display.canvas import (
     ColumnLegend,
     footnote,
     inches,
+    number_on,
     state_patches,
     style_axes,
     title,
@@ -38,6 +39,8 @@ from cotstates.traces.groups import group_numbers
 MOST_NAMED = 44
 """Rows of a page. Beyond it every group is still drawn, and only some are named."""
 MOST_WRITTEN = 30
+NUMBERED = 0.1
+"""The share that has room for its state's number."""
 NAME_INCHES = 1.65
 PANELS = (0.0, 0.42), (0.47, 0.27), (0.79, 0.21)
 """The left edge and the width of each."""
@@ -54,7 +57,8 @@ def draw_groups(run: Result, ax: Axes) -> None:
     ax.set_axis_off()
     tokens, shares, ratios = (ax.inset_axes((left, 0, width, 1)) for left, width in PANELS)
     for panel, name in ((tokens, "tokens_per_trace"), (shares, "token_share")):
-        _stack(panel, np.nan_to_num([profiles[group][name] for group in shown["group"]]))
+        values = np.nan_to_num([profiles[group][name] for group in shown["group"]])
+        _stack(panel, values, are_numbered=panel is shares and len(shown) <= MOST_NAMED)
     y = np.arange(len(shown))
     tokens.hlines(y, *ends_of(shown, "tokens_per_trace"), INK, linewidth=0.7)
     style_axes(tokens, "Tokens a trace")
@@ -159,12 +163,14 @@ def draw_group_map(run: Result, ax: Axes) -> None:
     footnote(ax, wrapped(note, max(_map_size(run)[0], 2.6), 7), below=6)
 
 
-def _stack(ax: Axes, values: Floats) -> None:
+def _stack(ax: Axes, values: Floats, *, are_numbered: bool) -> None:
     """A bar for each row of (n_groups, k) values."""
     starts = values.cumsum(1) - values
     colours = [state_colour(state) for state in range(values.shape[1])]
     for y, spans in enumerate(np.stack([starts, values], axis=-1)):
         ax.broken_barh(spans.tolist(), (y - 0.38, 0.76), facecolors=colours, linewidth=0)
+        for state in np.flatnonzero((values[y] > NUMBERED) & are_numbered).tolist():
+            number_on(ax, state, starts[y, state] + values[y, state] / 2, y + 0.04)
 
 
 def _draw_ratios(ax: Axes, shown: pd.DataFrame) -> None:

@@ -10,10 +10,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from cotstates.analyses.profile.findings import profile_findings
+from cotstates.analyses.profile.links import compared_groups
 from cotstates.analyses.profile.shares import ALL, overall, profiles_by_group
 from cotstates.display.canvas import (
     footnote,
     inches_of,
+    number_on,
     side_legend,
     state_patches,
     style_axes,
@@ -34,6 +37,8 @@ from cotstates.traces.records import Trace
 MARKERS = "osD^vP"
 
 MOST_TRACES = 36
+NUMBERED = 0.035
+"""Of the longest trace: steps in one state that are so wide have room for its number."""
 _MARKS = {True: " ✓", False: " ✗", None: ""}
 
 
@@ -48,7 +53,9 @@ def draw_profile(run: Result, ax: Axes) -> None:
     if len(series) <= len(MARKERS):
         plot_profiles(ax, series, titles, bases)
     else:
-        _plot_spread(ax, overall(run.tables["profile"]), list(series.values()), titles, bases)
+        groups = profiles_by_group(run)
+        named = {name: groups[name] for name in compared_groups(profile_findings(run))}
+        _plot_spread(ax, overall(run.tables["profile"]), [*series.values()], named, titles, bases)
     _note_cut_offs(run, ax)
 
 
@@ -74,9 +81,15 @@ def plot_profiles(
 
 
 def _plot_spread(
-    ax: Axes, of_all: pd.DataFrame, groups: list[pd.DataFrame], titles: list[str], bases: set[Basis]
+    ax: Axes,
+    of_all: pd.DataFrame,
+    groups: list[pd.DataFrame],
+    named: dict[str, pd.DataFrame],
+    titles: list[str],
+    bases: set[Basis],
 ) -> None:
-    """For more groups than can be told apart: a bar for all traces, and a tick for each group."""
+    """For more groups than can be told apart: a bar for all traces, a tick for each group, and a
+    marker for those that the summary names."""
     rows = np.arange(len(titles))
     shares, lows, highs = (of_all[column] for column in columns_of("token_share"))
     ax.barh(
@@ -89,6 +102,10 @@ def _plot_spread(
         Patch(facecolor=RULE, label=f"all (n = {of_all['n_traces'].iloc[0]:,})"),
         Line2D([], [], color=INK, marker="|", linestyle="", label=f"each of {len(groups)} groups"),
     ]
+    for marker, (name, table) in zip(MARKERS, named.items(), strict=False):
+        style = {"markersize": 4, "markerfacecolor": "white", "markeredgewidth": 0.7}
+        shares, label = table["token_share"], one_line(name, 50)
+        keys += ax.plot(shares, rows + 0.21, marker, color=INK, label=label, **style)  # type: ignore[arg-type]
     _label_profile(ax, titles, bases, keys)
 
 
@@ -117,6 +134,9 @@ def draw_places(run: Result, ax: Axes) -> None:
     for state in range(shares.shape[1]):
         bars = edges[:-1], shares[:, state], edges[1], below[:, state]
         ax.bar(*bars, align="edge", color=state_colour(state), edgecolor="white", linewidth=0.4)
+        if shares[widest := np.nan_to_num(shares[:, state]).argmax(), state] > 0.045:
+            middle = below[widest, state] + shares[widest, state] / 2
+            number_on(ax, state, edges[widest] + edges[1] / 2, middle)
     marked = "" if basis_of(run) == Basis.STATES else ", as marked"
     style_axes(ax, "How far through the trace", f"Share of tokens{marked}")
     ax.set(xlim=(0, 1), ylim=(0, 1))
@@ -131,11 +151,17 @@ def draw_timeline(run: Result, ax: Axes) -> None:
     """A row for each trace, coloured by the state of each step."""
     sequences = TraceStates.of(run)
     shown, loops = _chosen(run, sequences), False
+    longest = run.tables["traces"]["n_tokens"].to_numpy()[shown].max()
     for y, trace in enumerate(shown):
         steps = run.steps.iloc[sequences.rows(trace)]
         spans = np.column_stack([steps["n_tokens"].cumsum() - steps["n_tokens"], steps["n_tokens"]])
         colours = [state_colour(state) for state in steps["state"]]
         ax.broken_barh(spans.tolist(), (y - 0.4, 0.8), facecolors=colours, antialiased=False)
+        stops = steps.groupby(steps["state"].diff().ne(0).cumsum())
+        widths = stops["n_tokens"].sum()
+        for state, end, width in zip(stops["state"].first(), widths.cumsum(), widths, strict=True):
+            if width > NUMBERED * longest:
+                number_on(ax, state, end - width / 2, y + 0.04)
         if "looping" in steps and steps["looping"].any():
             loops = True
             repeats = spans[steps["looping"].to_numpy()].tolist()

@@ -1,7 +1,10 @@
 """The steps behind a difference and behind a loop, for the findings and the tables alike."""
 
+from collections.abc import Iterable
+
 from cotstates.arrays import Bools
 from cotstates.display.declarations import Row
+from cotstates.result.findings import Finding
 from cotstates.result.links import Steps
 from cotstates.result.record import Result
 from cotstates.traces.rest import REST
@@ -17,6 +20,13 @@ def steps_of_sides(row: Row) -> list[Steps]:
         ]
     groups = (row["a"], row["b"])
     return [Steps(state=state, group=each, outcome="finished") for each in groups if each != REST]
+
+
+def compared_groups(findings: Iterable[Finding]) -> list[str]:
+    """Those whose share of a state these findings tell, so that a figure can show them."""
+    links = (steps for finding in findings for steps in finding.links)
+    of_groups = (each for each in links if each.state is not None and each.outcome == "finished")
+    return list(dict.fromkeys(each.group for each in of_groups if each.group))
 
 
 def is_looping(run: Result) -> Bools:
