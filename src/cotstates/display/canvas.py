@@ -150,7 +150,7 @@ def badge_style(state: int, colour: str | None = None) -> dict[str, Any]:
 def number_on(ax: Axes, state: int, x: float, y: float) -> None:
     """A state's number on a patch of its colour, so that colour is not the only cue."""
     ink = ink_on(state_colour(state))
-    ax.text(x, y, str(state), color=ink, fontsize=6.5, ha="center", va="center", in_layout=False)
+    ax.text(x, y, str(state), color=ink, fontsize=7, ha="center", va="center", in_layout=False)
 
 
 def state_patches(titles: Sequence[str]) -> list[Patch]:

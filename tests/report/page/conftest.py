@@ -15,7 +15,9 @@ def visit(browser, tmp_path):
     page.on("request", lambda request: request.url != path.as_uri() and faults.append(request.url))
 
     def visit(analysis, figures=False, width=1100, height=800, sandboxed=False):
-        text = render_page(analysis, None if figures is True else figures or {})
+        text = analysis  # a page that several tests share
+        if not isinstance(text, str):
+            text = render_page(analysis, None if figures is True else figures or {})
         if sandboxed:
             text = (
                 '<meta charset="utf-8"><iframe sandbox="allow-scripts" width="700" height="600" '

@@ -6,7 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from cotstates.display.canvas import DPI, export
+from cotstates.display.palette import state_colour
 from cotstates.result.provenance import PRESETS
+from tests.analyses.audit_runs import filled, mistaken
 from tests.report.analyses import HOSTILE, made_up, with_roles, with_settings, with_table
 
 
@@ -92,12 +94,61 @@ def test_a_narrow_pane_never_scrolls_sideways(visit, shape):
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
 
 
-def test_a_sample_is_stated(visit):
-    analysis = made_up()
-    page = visit(replace(analysis, steps=analysis.steps.assign(text="word " * 5000)))
-    expect(page.locator("#sample")).to_contain_text(
-        "that it links to or that top an order, and a random sample (seed 0)"
-    )
+def test_a_run_of_few_questions_offers_no_surprise_and_promises_no_interval(visit):
+    page = visit(with_roles(made_up(n_traces=4)))
+    page.locator("#checks summary").click()
+    assert page.locator(".interval", has_text="[").count() == 0
+    assert not re.search("interval|Brackets|[Ss]urpris", page.locator("main").inner_text())
+    assert page.locator("#order option").all_text_contents() == ["As given", "Most steps"]
+    expect(page.locator("#group")).to_be_hidden()
+
+
+def test_the_page_leads_with_its_findings_and_explains_each_term_at_its_first_use(visit):
+    run = mistaken()
+    run = run.audit(filled(run.audit_sheet(200)))
+    page = visit(run, width=1366, height=768)
+    first = page.locator(".summary li p").first
+    expect(first).to_have_text(run.summary[0].replace("`", ""))
+    expect(first).to_be_in_viewport(ratio=1)
+    for word in ("token", "labeller", "audit", "Holm", "chain", "equal length", "Embedding"):
+        is_explained = page.locator("main").evaluate(
+            """(main, word) => {
+                const walker = document.createTreeWalker(main, NodeFilter.SHOW_TEXT);
+                for (let text; (text = walker.nextNode()); ) {
+                    const node = text.parentNode;
+                    if (text.data.includes(word) && node.checkVisibility() && !node.closest("aside"))
+                        return node.matches(".term");
+                }
+            }""",
+            word,
+        )
+        assert is_explained, word
+    expect(page.locator("#beside div", has_text="A word or a piece of one")).to_be_in_viewport()
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.locator('.term[data-term="token"]').first.click()
+    expect(page.locator("#term")).to_contain_text("A word or a piece of one")
+
+    card, row = page.locator(".card").nth(2), run.states.iloc[2]
+    corrected, marked = (each.inner_text() for each in card.locator(".sizes").all())
+    expect(card.locator(".basis")).to_have_text(["Corrected by the audit", re.compile("marks")])
+    assert f"{row.share:.0%}" in corrected and f"{row.n_steps:,}" not in corrected
+    assert f"{row.n_steps:,}" in marked and "%" not in marked
+
+
+def test_on_a_phone_the_matrix_keeps_its_row_names_and_steps_their_full_colours(visit):
+    page = visit(made_up(k=10, longest=30), width=375)
+    page.locator(".matrix button").last.click()
+    assert page.locator(".scroll:has(.matrix)").evaluate("(box) => box.scrollLeft") > 100
+    name = page.locator(".matrix tbody th").last
+    expect(name).to_be_in_viewport(ratio=1)
+    assert page.locator(".matrix button").last.bounding_box()["x"] > name.bounding_box()["width"]
+    expect(page.get_by_text("Under each is its 95% interval")).to_be_hidden()
+    for state in (0, 4, 9):  # restate, compute and conclude
+        page.locator("#state").select_option(str(state))
+        pill = page.locator(".step.chosen .named").first
+        rgb = ", ".join(map(str, bytes.fromhex(state_colour(state)[1:])))
+        expect(pill).to_have_css("background-color", f"rgb({rgb})")
+        expect(pill).to_have_text(re.compile(rf"{state} \w"))
 
 
 @pytest.mark.parametrize(

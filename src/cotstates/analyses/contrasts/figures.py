@@ -8,7 +8,7 @@ from cotstates.analyses.profile.findings import profile_findings
 from cotstates.analyses.profile.links import compared_groups
 from cotstates.arrays import Floats
 from cotstates.display import matrix
-from cotstates.display.canvas import PAGE, TEXT, footnote, inches, title, wrapped, write
+from cotstates.display.canvas import PAGE, TEXT, footnote, inches, inches_of, title, wrapped, write
 from cotstates.display.declarations import Figure, Size
 from cotstates.display.formats import MISSING
 from cotstates.display.naming import LONGEST_NAME, state_titles
@@ -107,9 +107,10 @@ def _draw_tested(
         panel = ax.inset_axes((column * (1 - PANEL_WIDTH), tops[row] - height, PANEL_WIDTH, height))
         name = "At equal length" if contrast.matched else "As observed"
         _draw_panel(panel, contrast.tested, name, limit, [] if column else titles, None)
-        b = wrapped(contrast.b.name, 0.9, 7.5, bold=True, most_lines=1)
-        a = wrapped(contrast.a.name, 1.95 - inches(b, 8.5), 7.5, bold=True, most_lines=1)
-        style = TEXT | {"fontsize": 7.5, "weight": "bold"}
+        room = PANEL_WIDTH * inches_of(ax)[0]
+        b = wrapped(contrast.b.name, room / 2, 7, bold=True, most_lines=1)
+        a = wrapped(contrast.a.name, room - inches(f"− {b}", 8), 7, bold=True, most_lines=1)
+        style = TEXT | {"fontsize": 7, "weight": "bold"}
         write(panel, f"{a} − {b}", (0, 1), (0, 39), va="bottom", **style)
 
 

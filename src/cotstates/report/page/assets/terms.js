@@ -1,7 +1,8 @@
 // Each term is explained where a section first uses it, and those of the findings beside them.
+// A row is a name, its pattern, its meaning and any place where the word means something else.
 const TERMS = [
   ["token", /\btokens?\b/, "A word or a piece of one: the unit in which a model writes."],
-  ["group", /\bgroups?\b/, "Traces that the data puts together, such as those of one model or prompt."],
+  ["group", /\bgroups?\b/, "Traces that the data puts together, such as those of one model or prompt.", ".meaning"],
   ["labeller", /\blabeller(?:'s marks)?/, "The classifier that gives each step its role. Its marks are the roles as it gives them, mistakes included."],
   ["audit", /\baudit(?:ed)?\b/, "Blind labels of a random sample of steps, by which the labeller's shares are corrected."],
   ["judge", /\bjudge\b/, "A language model that is asked to label steps or grade answers."],
@@ -35,7 +36,7 @@ const TERMS = [
   ["vector", /\bvectors?\b/, "The list of numbers that stands for a step."],
   ["embedding", /\bembedding\b/, "The way in which a step is turned into numbers."],
   ["clustering", /\bclustering\b|\bk-means\b|\bGaussian mixture\b/, "The way in which steps are sorted into states."],
-].map(([name, pattern, meaning]) => ({ name, pattern: new RegExp(pattern, "i"), meaning }));
+].map(([name, pattern, meaning, notIn]) => ({ name, pattern: new RegExp(pattern, "i"), meaning, notIn }));
 // Users' text, names, and what is a control already.
 const NOT_PROSE = ".prose, blockquote, code, a, button, summary, label, svg, td, tbody th, h2, h3, dd.given, .named, .words, .card, .listing, .term, #list, #pairs";
 
@@ -55,7 +56,9 @@ function explainTermsIn(section) {
   const unseen = new Set(TERMS);
   for (let text; (text = walker.nextNode()); ) {
     if (!text.data.trim() || text.parentNode.closest(NOT_PROSE)) continue;
-    const found = [...unseen].map((term) => ({ term, match: term.pattern.exec(text.data) })).filter(({ match }) => match);
+    const found = [...unseen]
+      .map((term) => ({ term, match: term.pattern.exec(text.data) }))
+      .filter(({ term, match }) => match && !(term.notIn && text.parentNode.closest(term.notIn)));
     if (!found.length || !text.parentNode.checkVisibility()) continue;
     const [{ term, match }] = found.sort((a, b) => a.match.index - b.match.index);
     const word = text.splitText(match.index);
