@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
@@ -39,6 +40,7 @@ from cotstates.llm.settings import Model
 log = logging.getLogger(__name__)
 
 _loaded: dict[tuple[Model, bool], PreTrainedModel] = {}
+_n_loads = count()
 _N_SHARED, _N_DIFFERENT = 6, 10  # tokens of the two texts that `require_causal` compares
 
 
@@ -76,9 +78,10 @@ def load_network(model: Model, *, random_weights: bool = False) -> PreTrainedMod
     """The causal language model. The last one loaded is kept, and no other, to bound memory."""
     key = replace(model, system_prompt=None, template_options={}), random_weights
     if key not in _loaded:
-        _loaded.clear()
-        gc.collect()
-        torch.cuda.empty_cache()
+        if next(_n_loads):  # the first has nothing to free, and a collection takes half a second
+            _loaded.clear()
+            gc.collect()
+            torch.cuda.empty_cache()
         network = (_random if random_weights else _pretrained)(model).eval()
         require_causal(model.name, network)
         replace_linear_layers(network, int8=model.int8)
