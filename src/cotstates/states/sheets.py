@@ -190,6 +190,8 @@ def _best_fits(
     row: SheetRow, steps: pd.DataFrame, traces: Sequence[Trace], candidates: list[int]
 ) -> list[int]:
     """The candidates whose step and context are most like the row's, if any is like it."""
+    if len(candidates) == 1 and steps["text"].iloc[candidates[0]].split() == row.step.split():
+        return [int(candidates[0])]  # as most rows are, and their context is slow to put together
     written = step_sheet(steps, traces, np.array(candidates, int))
     scores = {}
     for at, step, before, question in zip(
