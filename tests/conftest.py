@@ -1,21 +1,30 @@
+import gc
 import json
 import os
 from pathlib import Path
 
 import pytest
 
+from tests import shortcuts
 from tests.browser import browser  # noqa: F401 (a fixture)
 from tests.scripted_server import scripted  # noqa: F401 (a fixture)
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run in parallel
+gc.set_threshold(100_000)  # as the command does
+shortcuts.parse_each_config_once()
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or the loading of each model would search all the libraries' objects again
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +65,7 @@ def tiny_settings(tiny_model, tmp_path_factory):
     """Keywords for `analyse`, with a cache that the tests share."""
     import cotstates
 
+    shortcuts.fit_each_k_means_once()
     return {
         "model": cotstates.Model(name=str(tiny_model), dtype="float32"),
         "cache_dir": tmp_path_factory.mktemp("cache"),

@@ -14,6 +14,8 @@ from unittest.mock import patch
 
 import psutil
 
+from tests import shortcuts
+
 BIN = Path(sys.executable).parent
 
 
@@ -46,6 +48,8 @@ class Project:
         """Run the command in this process, which saves its imports."""
         from cotstates import cli
 
+        shortcuts.fit_each_k_means_once()
+        shortcuts.migrate_once()
         argv = ["cotstates", *map(str, arguments)]
         with chdir(self.folder), patch.object(sys, "argv", argv), patch.dict(os.environ):
             cli.main()

@@ -48,9 +48,13 @@ def freeze(commit):
             archive.add(folder, ".")
 
 
-def thaw(archive, folder):
-    """Put the user's files in `folder`, as if they had been made there."""
+def unpack(archive, folder):
     shutil.unpack_archive(archive, folder, filter="data")
+    return folder
+
+
+def thaw(folder):
+    """Make an unpacked archive's files as if they had been made in their folder."""
     _substitute(folder, ROOT, str(folder))
     with closing(sqlite3.connect(folder / "mlflow.db")) as database:
         database.executescript((folder / "mlflow.sql").read_text())

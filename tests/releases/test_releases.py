@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shutil
 import sys
 import tarfile
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -22,7 +24,7 @@ from tests import manual
 from tests.cli.test_config import NEEDS, settings
 from tests.project import Project
 from tests.releases import use_release
-from tests.releases.freeze import READER, thaw
+from tests.releases.freeze import READER, thaw, unpack
 
 pytestmark = pytest.mark.slow
 
@@ -77,10 +79,15 @@ def archive(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    return cache(lambda archive: unpack(archive, tmp_path_factory.mktemp("release")))
+
+
 @pytest.fixture
-def user(archive, tmp_path, monkeypatch):
+def user(archive, unpacked, tmp_path, monkeypatch):
     """The working folder of someone who used the release."""
-    thaw(archive, tmp_path)
+    thaw(shutil.copytree(unpacked(archive), tmp_path, dirs_exist_ok=True))
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path / "extending")
     monkeypatch.delitem(sys.modules, "my_parts", raising=False)

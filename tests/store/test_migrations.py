@@ -8,7 +8,7 @@ import pytest
 
 import cotstates as cs
 from cotstates.store.migrations import migrate, migrate_params
-from tests.releases.freeze import thaw
+from tests.releases.freeze import thaw, unpack
 from tests.releases.test_releases import ARCHIVES, commit_of
 from tests.report.analyses import made_up
 
@@ -16,7 +16,8 @@ from tests.report.analyses import made_up
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """Each release's folder of runs, by its commit."""
-    return {commit_of(a): thaw(a, tmp_path_factory.mktemp("user")) / "runs" for a in ARCHIVES}
+    folders = {commit_of(a): unpack(a, tmp_path_factory.mktemp("user")) for a in ARCHIVES}
+    return {commit: thaw(folder) / "runs" for commit, folder in folders.items()}
 
 
 def test_a_run_of_today_is_left_as_it_is():

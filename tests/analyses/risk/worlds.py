@@ -12,6 +12,7 @@ from cotstates.analyses.risk.first_error import locate_errors
 from cotstates.analyses.risk.selection import select_samples
 from cotstates.analyses.risk.tasks import Tasks
 from cotstates.embedding.auxiliary import prefix_lengths
+from tests import shortcuts
 from tests.analyses.synthetic import corpus_of, step_sizes
 
 WIDTH = 24
@@ -26,6 +27,7 @@ def world(seed, cause, n_questions=100, samples=4, strength=2.5, labelled=False,
     With `planted`, a wrong trace also has one step that stands out, which is its first error.
     `writers` is one of `LAYOUTS`: they differ in accuracy, in length and in their vectors.
     """
+    shortcuts.read_each_steps_maths_once()
     rng, n = np.random.default_rng(seed), n_questions * samples
     question = np.repeat(np.arange(n_questions), samples)
     difficulty = rng.normal(size=n_questions)[question]
