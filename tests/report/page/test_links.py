@@ -1,6 +1,5 @@
 """Every claim leads to its steps, and the browser says truly what it shows."""
 
-import html
 import re
 from dataclasses import replace
 from functools import cache
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from cotstates.analyses import registry
 from cotstates.display.trace_states import TraceStates
 from cotstates.report import page as report
 from cotstates.report.figures import draw
