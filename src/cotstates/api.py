@@ -23,7 +23,7 @@ from cotstates.chain import Simulation
 from cotstates.embedding.base import Embedding
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require
-from cotstates.interventions.settings import Answer, Branch, Direction, Steer
+from cotstates.interventions.settings import Answer, Branch, Direction, StateChoice, Steer, Strength
 from cotstates.llm.judge import NO_JUDGE, UNUSED_JUDGE, Judge
 from cotstates.llm.settings import Generation, LocalGeneration, Model
 from cotstates.pipeline.analysing import with_evidence
@@ -192,9 +192,9 @@ class Analysis(Result):
     def steer(
         self,
         questions: Questions,
-        state: int | str,
+        state: StateChoice,
         *,
-        strength: float = 1.0,
+        strength: Strength = "toward",
         direction: Direction = "state",
         seed: int = 0,
         dataset: DatasetKeys = None,
@@ -214,10 +214,11 @@ class Analysis(Result):
         ----------
         questions : path, DataFrame, or iterable of str or dict
             The questions. Those that have an `answer` are graded.
-        state : int or str
-            The state's number or name.
-        strength : float
-            The multiple of the steering vector that is added. Below 0 steers away from the state.
+        state : int, str or list
+            The state's number or name, or several, which are taken as one.
+        strength : "toward", "away" or float
+            A word is the strongest push that way which a pilot finds to leave the text fluent. A
+            number is the multiple of the steering vector that is added; below 0 steers away.
         direction : {"state", "random"}
             `"state"` also runs the control, a random vector of the same norm; `"random"` runs that
             alone.

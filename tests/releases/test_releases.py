@@ -43,6 +43,7 @@ WITHHELD = {
 NEW_DEFAULTS = {
     "Answer": {"max_new_tokens"},
     "Branch": {"temperature"},
+    "Steer": {"strength"},
     "LocalGeneration": {"max_new_tokens", "temperature", "top_p"},
     "ServerGeneration": {"max_new_tokens", "temperature", "top_p", "timeout", "api_key_env"},
 }

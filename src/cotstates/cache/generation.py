@@ -79,12 +79,14 @@ class CachedGenerator:
         keys: Sequence[str],
         requests: Sequence[Request],
         *,
+        streams: Sequence[str] | None = None,
         rebuild: Rebuild = lambda *_: (),
         announce: Callable[[list[int]], None] = lambda missing: None,
         watch: Callable[[dict[int, Arrays]], None] = lambda rows: None,
     ) -> list[Arrays]:
         """A row for each request; one that failed `is_missing`. Each seed comes from its key.
 
+        With `streams` it comes from those instead, so that other requests can have the same.
         `announce` is given the indices that the cache lacks, before they are generated. `watch`
         sees new replies by their index once they are cached, and may raise to end the work.
         """
@@ -100,7 +102,8 @@ class CachedGenerator:
             # A server must pass a check before it is given prefixes, so it does work.
             has_any |= any(request.prefix for request in requests)
             announce(list(missing.values()))
-            seeds = (int(digest(key, self.generation.seed), 16) % 2**31 for key in wanted)
+            sources = ((streams or keys)[index] for index in missing.values())
+            seeds = (int(digest(key, self.generation.seed), 16) % 2**31 for key in sources)
             asked = [replace(requests[missing[key]], seed=next(seeds)) for key in wanted]
             with progress_bar("Generating", len(asked), self.what) as advance:
                 for batch in self.backend.generate(asked, advance, self._layers):

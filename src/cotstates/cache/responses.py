@@ -29,7 +29,7 @@ from cotstates.cache.resolve import (
 )
 from cotstates.cache.workspace import Workspace
 from cotstates.errors import CotstatesError
-from cotstates.llm.backend import Request, SteeringVector
+from cotstates.llm.backend import Request
 from cotstates.llm.settings import Generation, Model, ServerGeneration
 from cotstates.traces.loading.datasets import Dataset
 from cotstates.traces.partial_thinking import describe_partial_thinking
@@ -69,7 +69,6 @@ def generate_traces(
     generation: Generation,
     workspace: Workspace,
     spec: FeatureSpec = PAPER,
-    steering: SteeringVector | None = None,
     usual_tokens: float | None = None,
     *,
     is_shard: bool = False,
@@ -79,9 +78,7 @@ def generate_traces(
     A local model extracts the features of `spec` as it generates, which saves a second pass. With
     a trace's `usual_tokens`, the cost is announced first. A shard's few requests may all fail.
     """
-    generator = CachedGenerator(
-        pin(model, workspace), generation, workspace, steering=steering, spec=spec
-    )
+    generator = CachedGenerator(pin(model, workspace), generation, workspace, spec=spec)
     asked = [(question, n) for question in questions for n in range(generation.samples)]
     try:
         rows = _rows_detecting_thinking(generator, asked, usual_tokens)
@@ -114,8 +111,7 @@ def _rows_detecting_thinking(
     if thinks:
         chosen = (f"{name}={value}" for name, value in as_recorded(generator.settings).items())
         log.info("%s thinks, so it writes with %s.", generator.backend.name, ", ".join(chosen))
-    # A steered model may generate anything.
-    if thinks or generator.steering or generation.sampling(recommended) == generation.sampling():
+    if thinks or generation.sampling(recommended) == generation.sampling():
         return _rows(generator, asked, usual_tokens)
 
     def try_thinking_settings(one: tuple[Question, int]) -> None:
@@ -185,10 +181,11 @@ def _require_whole_thinking(traces: Sequence[Trace], generator: CachedGenerator)
 
 def _traces(generator: CachedGenerator, asked: Asked, rows: dict[int, Arrays]) -> list[Trace]:
     name = generator.backend.name
-    return [_trace(asked[i][0], row, name) for i, row in rows.items() if not is_missing(row)]
+    return [trace_from(asked[i][0], row, name) for i, row in rows.items() if not is_missing(row)]
 
 
-def _trace(question: Question, row: Arrays, model_name: str) -> Trace:
+def trace_from(question: Question, row: Arrays, model_name: str) -> Trace:
+    """The trace of a question and the reply to it."""
     token_ids = tuple(row["token_ids"].tolist()) or None
     return Trace(
         **asdict(question),

@@ -1,12 +1,14 @@
 """The settings of the `intervention` config group: forced answers, branching and steering."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, get_args
 
 from cotstates.errors import require, require_choice, require_number, require_whole
 
 Direction = Literal["state", "random"]
+StateChoice = int | str | list[int | str]
+Strength = float | Literal["toward", "away"]
 Places = Literal["auto", "steps", "paragraphs"] | int
 
 
@@ -111,11 +113,11 @@ class Steer(Intervention):
     ----------
     run : str
         The folder of the earlier run, whose model, segmentation, embedding and states are used.
-    state : int or str
-        The number or the name of one of its states.
-    strength : float
-        The multiple of the steering vector that is added to the activations. Below 0 steers away
-        from the state.
+    state : int, str or list
+        The number or the name of one of its states, or several, which are taken as one.
+    strength : "toward", "away" or float
+        A word is the strongest push that way which a pilot finds to leave the text fluent. A number
+        is the multiple of the steering vector that is added; below 0 steers away from the state.
     direction : {"state", "random"}
         `"state"` steers along the state's mean activation less that of all steps, and also runs
         the control: a random direction of the same norm. `"random"` runs the control alone.
@@ -126,29 +128,42 @@ class Steer(Intervention):
     kind = "steer"
 
     run: str | None
-    state: int | str | None
-    strength: float = 1.0
+    state: StateChoice | None = field(hash=False)
+    strength: Strength = "toward"
     direction: Direction = "state"
     seed: int = 0
 
     def __post_init__(self) -> None:
         require(self.run, "intervention=steer needs intervention.run, an earlier run's folder")
         require(
-            type(self.state) in (int, str),
-            "intervention=steer needs intervention.state, a state's number or name",
+            self.states and all(type(each) in (int, str) for each in self.states),
+            "intervention=steer needs intervention.state, a state's number or name, or a list",
         )
         require(
-            type(self.strength) in (int, float) and math.isfinite(self.strength),
-            f"intervention.strength must be a number, not {self.strength!r}",
+            self.strength in ("toward", "away")
+            if isinstance(self.strength, str)
+            else type(self.strength) in (int, float) and math.isfinite(self.strength),
+            f"intervention.strength must be toward, away or a number, not {self.strength!r}",
         )
         require_choice("intervention.direction", self.direction, get_args(Direction))
         require_whole("intervention.seed", self.seed, 0)
 
     @property
+    def states(self) -> list[int | str]:
+        """`state`, as a list."""
+        return [] if self.state is None else as_list(self.state)
+
+    @property
     def title(self) -> str:
-        title = f"{self.kind} {self.state} strength={self.strength:g}"
+        push = self.strength if isinstance(self.strength, str) else f"strength={self.strength:g}"
+        title = f"{self.kind} {'+'.join(map(str, self.states))} {push}"
         return f"{title} random" if self.direction == "random" else title
 
     @property
     def earlier_run(self) -> str:
         return str(self.run)
+
+
+def as_list(state: StateChoice) -> list[int | str]:
+    """One state or several."""
+    return state if isinstance(state, list) else [state]

@@ -11,7 +11,8 @@ from cotstates.analyses.forced_answer.early_exit import score_early_exit
 from cotstates.analyses.forced_answer.forcing import ForcedAnswers
 from cotstates.analyses.forced_answer.places import choose_places
 from cotstates.analyses.interventions.points import Points
-from cotstates.analyses.steering.effects import claim_of, steering_effects
+from cotstates.analyses.steering.effects import THINKING, claim_of, effect_of, steering_effects
+from cotstates.analyses.steering.generation import MOST_GROWTH
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.records import Trace
 
@@ -153,7 +154,36 @@ def side(rng, usual, rise=0.0, loops=False):
         state_tokens=(n_tokens * share).round(),
         loop_tokens=n_tokens * loops // 2,
         total_logprob=-0.2 * n_tokens,
+        thinks=False,
+        thinking_tokens=n_tokens,
+        scored_tokens=n_tokens,
     )
+
+
+def bounded(rng, usual_length, stretch=1.0, loops=0.0, twins=None):
+    """Thinking whose length varies much between samples. A steered trace is cut off as in a run.
+
+    The share `loops` of the traces, the longest, never end.
+    """
+    wanted = (stretch * usual_length * rng.lognormal(0, 0.6, len(usual_length))).round()
+    wanted[wanted > np.quantile(wanted, 1 - loops)] = np.inf
+    written = wanted if twins is None else np.minimum(wanted, MOST_GROWTH * twins["n_tokens"])
+    return side(rng, np.full(len(wanted), 0.3)).assign(
+        n_tokens=written,
+        thinks=True,
+        thinking_tokens=written,
+        state_tokens=written * rng.uniform(0.2, 0.4, len(wanted)),
+        cut_off=wanted > written,
+    )
+
+
+def lengths_table(seed, n_questions, truth):
+    """Steering leaves the length alone, makes the longest traces loop, or takes 40% off it."""
+    rng = np.random.default_rng(seed)
+    usual = rng.lognormal(7, 0.7, n_questions)
+    twins, own = bounded(rng, usual), {"loops": (1, 0.25), "shorter": (0.6,)}.get(truth, ())
+    steered, control = (bounded(rng, usual, *each, twins=twins) for each in (own, ()))
+    return steering_effects(steered, twins, seed, control).tables["steering"]
 
 
 def limited(rng, n_questions, stretch):
@@ -165,7 +195,7 @@ def limited(rng, n_questions, stretch):
     return traces.assign(
         state_tokens=(traces["state_tokens"] / traces["n_tokens"] * written).round(),
         n_tokens=written,
-        total_logprob=-0.2 * written,
+        thinking_tokens=written,
         cut_off=n_tokens > written,
         correct=traces["correct"] & (n_tokens == written),
     )
@@ -231,3 +261,16 @@ def steering(seed, n_questions):
         if truth == "limit":
             row = table.set_index("measure").loc["accuracy"]
             yield f"Steering, {truth}/accuracy", row["change_low"] * row["change_high"] > 0
+    yield from steered_lengths(seed, n_questions)
+
+
+def steered_lengths(seed, n_questions):
+    for truth in ("none", "loops", "shorter"):
+        table = lengths_table(seed, n_questions, truth)
+        yield f"Steered length, {truth}/shorter", claim_of(table, THINKING) == "less"
+        yield f"Steered length, {truth}/longer", claim_of(table, THINKING) == "more"
+        yield (
+            f"Steered length, {truth}/unlike twins",
+            effect_of(table, THINKING) in ("more", "less"),
+        )
+        yield f"Steered length, {truth}/share", claim_of(table) in ("more", "less")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cotstates.analyses.steering.effects import claim_of, effect_of, steering_effects
+from cotstates.analyses.steering.effects import THINKING, claim_of, effect_of, steering_effects
 from cotstates.stats.estimate import Estimate
 from tests.analyses.interventions import known
 
@@ -59,3 +59,14 @@ def test_each_way_to_break_is_seen(fault):
         0,
     )
     assert effect_of(found.tables["steering"]) == "broken"
+
+
+@pytest.mark.parametrize(
+    ("truth", "claim"), [("none", "none"), ("loops", "none"), ("shorter", "less")]
+)
+def test_neither_the_limit_nor_loops_pass_for_shorter_thinking(truth, claim):
+    """The limit and the loops both take the long traces, so the intact ones are shorter."""
+    table = known.lengths_table(0, 300, truth)
+    row = table.set_index("measure").loc[THINKING]
+    assert claim_of(table, THINKING) == claim and row["value"] < 1
+    assert row["random"] == pytest.approx(1, abs=0.2)

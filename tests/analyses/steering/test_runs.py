@@ -1,6 +1,8 @@
 """Steering from end to end."""
 
+import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ from playwright.sync_api import expect
 import cotstates as cs
 from cotstates.analyses.steering import Steering
 from cotstates.analyses.steering.effects import steering_effects
+from cotstates.analyses.steering.generation import beside_twins
 from cotstates.analyses.steering.sweep import Arm, arm_findings
+from cotstates.llm.loading import load_config
 from tests import tiny
 from tests.analyses.interventions.known import side
 from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
@@ -31,7 +35,8 @@ def earlier(tiny_settings):
 @pytest.fixture
 def steer(earlier, tiny_settings):
     options = {"generation": SHORT, "cache_dir": tiny_settings["cache_dir"], "tsne": False}
-    return lambda questions=QUESTIONS, **more: earlier.steer(questions, "middle", **options | more)
+    options |= {"state": "middle", "strength": 1}
+    return lambda questions=QUESTIONS, **more: earlier.steer(questions, **options | more)
 
 
 def test_strength_0_gives_the_unsteered_tokens(steer, tiny_settings, tmp_path):
@@ -60,11 +65,11 @@ def test_a_steered_run_makes_its_own_random_control(steer, passes):
 @pytest.mark.parametrize(
     ("rises", "verdict"),
     [
-        ([0.3, 0.0, 0.0], "so the state's direction gives more middle than the random one."),
-        ([-0.2, 0.0, 0.0], "so the state's direction gives less middle than the random one."),
-        ([0.3, 0.0, 0.3], "is not shown to do more than the random one."),
-        ([0.3, 0.0], "No random direction was run beside it, so nothing is claimed."),
-        ([0.0, 0.0, -0.2], "That shows no effect."),
+        ([0.3, 0.0, 0.0], "works: .* 6.%, against 3.% unsteered and 3.% under a random direction"),
+        ([-0.2, 0.0, 0.0], "has the opposite effect: .* more than the random direction does"),
+        ([0.3, 0.0, 0.3], "is unproven: .* not shown to be more than the random direction"),
+        ([0.3, 0.0], "is unproven: .* no random direction was run beside it"),
+        ([0.0, 0.0, -0.2], "is unproven: .* may be chance"),
     ],
 )
 def test_the_claim_is_about_the_lead_over_the_random_direction(earlier, rises, verdict):
@@ -73,21 +78,69 @@ def test_the_claim_is_about_the_lead_over_the_random_direction(earlier, rises, v
     settings = {"strength": 1.0, "direction": "state", "state": "middle"}
     tables = earlier.tables | steering_effects(own, plain, 0, *control).tables
     run = replace(earlier, tables=tables, settings={"intervention": settings})
-    claim = Steering().findings(run)[-1]
-    assert claim.sentence(run.states["name"].tolist()).endswith(verdict)
+    share, length, accuracy, _ = (f.sentence(["", "middle"]) for f in Steering().findings(run))
+    assert re.match(f"Steering toward middle {verdict}", share)
+    assert length.startswith("An effect on the length of the traces is unproven")
+    assert accuracy.startswith("Accuracy is not shown to change: it is 100%, against 100%")
+
+
+def test_a_pilot_finds_the_strength_and_the_run_states_it(steer, passes, visit):  # noqa: F811
+    run = steer(state=[2, "middle"], strength="away")
+    strength, pilot = run.metrics["steering_strength"], run.tables["steering_pilot"]
+    assert strength == run.settings["intervention"]["strength"] < 0
+    assert pilot.query("strength >= @strength * 4 / 3")["fluent"].all()
+    assert run.name.endswith(" · steer middle+2 away")
+    assert run.with_names({2: "end"}).name.endswith(" · steer middle+end away")
+    assert run.summary[0].startswith("Steering away from middle and state 2 ")
+    own = run.steps.query("state > 0")["n_tokens"].sum() / run.steps["n_tokens"].sum()
+    assert run.metrics["steered_share"] == pytest.approx(own)
+
+    before = dict(passes)
+    assert steer(state=[1, 2], strength=strength).traces == run.traces
+    control = steer(state=[1, 2], strength="away", direction="random")
+    assert control.metrics["steering_strength"] == strength
+    assert passes["written"] == before["written"]
+    page = visit(run)
+    expect(page.locator("#finding")).to_contain_text(
+        f"The strength was {strength:g}, the strongest"
+    )
+    expect(page.locator("#intervention")).to_contain_text("How the strength was found")
+
+
+def test_the_model_does_no_work_that_the_first_run_did(tiny_settings, tmp_path, passes):
+    """Its traces are the twins, and its captured activations give the vector."""
+    options = {"generation": SHORT, "cache_dir": tmp_path, "tsne": False}
+    method = {"segmentation": "acts", "embedding": "words", "clustering": cs.KMeans(k_clu=2)}
+    first = cs.analyse(questions=QUESTIONS, **tiny_settings | options | method)
+    assert passes == {"written": 8, "read": 0}
+    run = first.steer(QUESTIONS, 0, strength=4, **options)
+    # Each trace is read for its opening's log-probability, and for nothing else.
+    assert passes["written"] == 8 + 2 * 8 and passes["read"] <= 3 * 8
+    depth = load_config(tiny_settings["model"]).num_hidden_layers
+    assert run.fitted["direction_layer"] == round(0.55 * depth)
+
+
+def test_a_steered_trace_is_bounded_by_its_twin_and_has_its_random_stream(steer, monkeypatch):
+    sampled = replace(SHORT, temperature=1.0)
+    twins = steer(strength=0, generation=sampled).traces
+    assert steer(strength=1e-6, generation=sampled).traces == twins
+    monkeypatch.setattr("cotstates.analyses.steering.generation.LEAST_LIMIT", 1)
+    job = SimpleNamespace(generation=SHORT, dataset=SimpleNamespace(questions="ab"))
+    twins = [replace(twins[0], token_ids=(0,) * n) for n in (100, 20_000)]
+    assert [one.limit for one in beside_twins(job, twins, 32_768)] == [300, 32_768]
 
 
 def test_the_name_and_the_findings_follow_the_states_new_name(steer):
     run = steer(strength=4).with_names({1: "centre"})
     assert run.name.endswith(" · steer centre strength=4")
-    assert run.summary[0].startswith("Steered along centre at strength 4, ")
+    assert run.summary[0].startswith("Steering toward centre ")
     assert Steering().findings(run)[0].states == [1]
     assert steer(strength=4, direction="random").name.endswith(" · steer middle strength=4 random")
 
 
 def test_four_questions_give_no_number(steer):
     run = steer(QUESTIONS[:4])
-    assert not [name for name in run.metrics if "steered" in name]
+    assert not [name for name in run.metrics if "steered_" in name]
     assert run.summary[0].endswith("is not measured: it needs at least 5 questions, not 4.")
     assert "at least 5" in run.draw("steering").texts[-1].get_text()
     assert any("too few questions" in text for text in cs.compare(run).findings)

@@ -12,7 +12,7 @@ from cotstates.cache.workspace import Workspace
 from cotstates.embedding.pooled import MEAN, PARTS, Pooled
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require
-from cotstates.interventions.settings import Steer
+from cotstates.interventions.settings import StateChoice, Steer
 from cotstates.llm.settings import Model
 from cotstates.result.method import Method, stored_embedding, stored_labeller, stored_part
 from cotstates.result.record import Result
@@ -38,7 +38,7 @@ def inherited_method(method: Method, steer: Steer, earlier: Result) -> Method:
         segmentation=stored_part(Segmentation, settings, "segmentation"),
         embedding=stored_embedding(settings),
         clustering=Reused(k_clu=len(earlier.states), stored=settings["clustering"]),
-        intervention=replace(steer, state=_name_or_number(steer.state, earlier)),
+        intervention=replace(steer, state=spelled(steer.state, earlier)),
     )
     require_no_calls(earlier.traces, "Steering")
     embedding = inherited.embedding
@@ -69,8 +69,22 @@ def inherited_method(method: Method, steer: Steer, earlier: Result) -> Method:
     return inherited
 
 
-def state_number(state: int | str | None, run: Result) -> int:
-    """The number of the run's state that `intervention.state` names."""
+def state_numbers(state: StateChoice | None, run: Result) -> list[int]:
+    """The numbers of the run's states that `intervention.state` names."""
+    return sorted({_number(each, run) for each in (state if isinstance(state, list) else [state])})
+
+
+def spelled(state: StateChoice | None, run: Result) -> StateChoice:
+    """One spelling, so that `state=4`, `state=compute` and `state=[4]` compare as the same."""
+    names = run.states["name"].tolist()
+    states: list[int | str] = [
+        names[n] if names[n] and names.count(names[n]) == 1 else n
+        for n in state_numbers(state, run)
+    ]
+    return states if len(states) > 1 else states[0]
+
+
+def _number(state: int | str | None, run: Result) -> int:
     names = run.states["name"].tolist()
     listed = ", ".join(filter(None, names))
     require(
@@ -82,8 +96,8 @@ def state_number(state: int | str | None, run: Result) -> int:
 
 
 def state_direction(run: Result, steer: Steer, method: Method, workspace: Workspace) -> Floats:
-    """(d,) the difference of means: the mean activation of a state's steps less that of all."""
-    is_in = run.steps["state"].to_numpy() == state_number(steer.state, run)
+    """(d,) the difference of means: the mean activation of the states' steps less that of all."""
+    is_in = np.isin(run.steps["state"], state_numbers(steer.state, run))
     require(
         is_in.any() and not is_in.all(),
         f"intervention.state={steer.state} has {is_in.sum()} of that run's {len(is_in)} steps, "
@@ -109,12 +123,6 @@ def random_direction(direction: Floats, seed: int) -> Floats:
     """The control: a random direction with the same norm."""
     random = np.random.default_rng(seed).standard_normal(len(direction))
     return np.asarray(random * np.linalg.norm(direction) / np.linalg.norm(random), np.float32)
-
-
-def _name_or_number(state: int | str | None, run: Result) -> int | str:
-    """One spelling, so that `state=4` and `state=compute` compare as the same."""
-    number, names = state_number(state, run), run.states["name"].tolist()
-    return names[number] if names[number] and names.count(names[number]) == 1 else number
 
 
 def _cut_as_stored(trace: Trace, texts: tuple[str, ...], segmentation: Segmentation) -> Trace:

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from cotstates.analyses.evidence import Evidence, measured, warning, withheld
+from cotstates.analyses.steering.generation import MOST_GROWTH
 from cotstates.arrays import Bools, Floats, Ints
 from cotstates.stats.blocks import ratio
 from cotstates.stats.estimate import Estimate, columns_of
 from cotstates.stats.estimators import (
     DIFFERENCE_BOUNDS,
     bootstrap_estimates,
+    bootstrap_means,
     bounded_mean,
     few_questions_differ,
     widened,
@@ -37,16 +39,19 @@ MEASURES = {
     "accuracy": ("correct", "graded"),
     "cut_off_share": ("cut_off", "one"),
     "loop_share": ("loop_tokens", "n_tokens"),
-    "logprob": ("total_logprob", "n_tokens"),
+    "logprob": ("total_logprob", "scored_tokens"),
     "broken_share": ("broken", "one"),
 }
 """Each is a ratio of two sums over traces.
 
 `intact_share` takes the pairs with no broken trace, and `accuracy` those of right or wrong ones.
 """
+THINKING = "thinking_ratio"
+"""One more measure: the length of the thinking, or of a trace that has none, over its twin's."""
 UNBOUNDED = ("length", "logprob")
 _QUESTIONS = {
     "intact_share": "questions with a pair of intact traces",
+    THINKING: "questions with a pair of intact traces",
     "accuracy": "questions with a pair of answers that are right or wrong",
 }
 
@@ -71,6 +76,7 @@ def steering_effects(
         over = paired_changes(steered, control, seed)
         table["n_questions_random"] = over["n_questions"]
         table[list(columns_of("over_random"))] = over[list(columns_of("change"))]
+        table["random"] = paired_changes(control, unsteered, seed)["value"]
     evidence = Evidence(tables=tables | {"steering": table})
     for row in table.to_dict("records"):
         evidence |= _metrics(row)
@@ -109,28 +115,30 @@ def paired_changes(traces: pd.DataFrame, base: pd.DataFrame, seed: int) -> pd.Da
                 )
         row = {"measure": name, "n_questions": n, **value.columns("value"), "base": baseline.value}
         rows.append(row | change.columns("change"))
+    lengths = pairs[[f"thinking_tokens{side}" for side in sides]].to_numpy(float).T
+    rows.append(_length_ratio(lengths, kept["intact_share"].all(0), questions, seed))
     return pd.DataFrame(rows)
 
 
-def effect_of(table: pd.DataFrame) -> Effect:
-    """What a table of `paired_changes` shows of the state's share in intact traces."""
+def effect_of(table: pd.DataFrame, measure: str = "intact_share") -> Effect:
+    """What a table of `paired_changes` shows of a measure."""
     rows = table.set_index("measure")
-    broken, intact = rows.loc["broken_share"].to_dict(), rows.loc["intact_share"].to_dict()
+    broken, own = rows.loc["broken_share"].to_dict(), rows.loc[measure].to_dict()
     if broken["value"] > MOST_BROKEN and broken["change"] > 0:
         return "broken"
-    return "too few" if intact["n_questions"] < MIN_QUESTIONS else _sign(intact, "change")
+    return "too few" if own["n_questions"] < MIN_QUESTIONS else _sign(own, "change")
 
 
-def claim_of(table: pd.DataFrame) -> Claim:
+def claim_of(table: pd.DataFrame, measure: str = "intact_share") -> Claim:
     """As `effect_of`, but a change counts only if it is shown against the control too."""
-    if (effect := effect_of(table)) in ("broken", "too few"):
+    if (effect := effect_of(table, measure)) in ("broken", "too few"):
         return effect
     if "over_random" not in table:
         return "no control"
-    intact = table.set_index("measure").loc["intact_share"].to_dict()
-    if effect != "none" and intact["n_questions_random"] < MIN_QUESTIONS:
+    own = table.set_index("measure").loc[measure].to_dict()
+    if effect != "none" and own["n_questions_random"] < MIN_QUESTIONS:
         return "too few controls"
-    return effect if effect in ("none", _sign(intact, "over_random")) else "as random"
+    return effect if effect in ("none", _sign(own, "over_random")) else "as random"
 
 
 def _sign(row: dict[Any, Any], name: str) -> Literal["more", "less", "none"]:
@@ -174,6 +182,34 @@ def _change(
     return [bounded_mean(questions, own, denominators[0]), base, change]
 
 
+def _length_ratio(lengths: Floats, is_intact: Bools, questions: Ints, seed: int) -> dict[str, Any]:
+    """The row of `THINKING`, from (2, n_pairs) lengths: the geometric mean ratio in intact pairs.
+
+    A steered trace is cut off at a multiple of its twin's length. Each ratio is winsorised there
+    and at its inverse, so that the limit favours neither side. The intact pairs are no random
+    sample, so the interval also covers that of all pairs, as they were written.
+    """
+    most = np.log(MOST_GROWTH)
+    logs = np.subtract(*np.log(lengths.clip(min=1))).clip(-most, most)
+
+    def mean(rows: Bools) -> Estimate:
+        if few_questions_differ(questions[rows], logs[rows]):
+            return bounded_mean(questions[rows], logs[rows], bounds=(-most, most))
+        return bootstrap_means(questions[rows], [logs[rows]], seed)[0]
+
+    ratios = np.full(3, np.nan)
+    if (n := count_questions(questions, is_intact)) >= MIN_QUESTIONS:
+        every = mean(np.ones_like(is_intact))
+        found = widened(mean(is_intact), every.low, every.high)
+        ratios = np.exp([found.value, found.low, found.high])
+    row = {"measure": THINKING, "n_questions": n, **Estimate(*ratios).columns("value")}
+    return (
+        row
+        | {"base": 1.0 if n >= MIN_QUESTIONS else np.nan}
+        | Estimate(*ratios - 1).columns("change")
+    )
+
+
 def _lee_bounds(
     numerators: Floats, denominators: Floats, kept: Bools, questions: Ints, seed: int
 ) -> tuple[float, float]:
@@ -207,7 +243,7 @@ def _is_answered(pairs: pd.DataFrame, side: str) -> "pd.Series[bool]":
 
 
 def _logprob(traces: pd.DataFrame) -> Floats:
-    return ratio(traces["total_logprob"].to_numpy(), traces["n_tokens"].to_numpy())
+    return ratio(traces["total_logprob"].to_numpy(), traces["scored_tokens"].to_numpy())
 
 
 def _with_broken(traces: pd.DataFrame, unsteered: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cotstates.analyses.interventions.notes import draw_footnote, draw_reason
+from cotstates.analyses.steering.effects import THINKING
 from cotstates.analyses.steering.findings import (
     MEASURE_TITLES,
     steered_state_title,
@@ -28,7 +29,7 @@ _AGAINST: dict[str, dict[str, Any]] = {
 def draw_steering(run: Result, ax: Axes) -> None:
     """Each share's change, against the unsteered traces and against the control."""
     table = run.tables["steering"].set_index("measure")
-    rows = table.drop(["length", "logprob"]).dropna(subset="change")
+    rows = table.drop(["length", "logprob", THINKING], errors="ignore").dropna(subset="change")
     title(ax, "What steering changed")
     if rows.empty:
         draw_reason(run, ax, f"It needs at least {MIN_QUESTIONS} questions.")

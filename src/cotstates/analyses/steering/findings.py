@@ -5,15 +5,18 @@ Each finding says only what an interval supports.
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from cotstates.analyses.evidence import too_few
 from cotstates.analyses.interventions.notes import in_points, with_stand_in_note
-from cotstates.analyses.steering.effects import PAIR, claim_of
-from cotstates.display.declarations import Row, TraceNote, rows
+from cotstates.analyses.steering.effects import PAIR, THINKING, claim_of
+from cotstates.display.declarations import Row, SmallTable, TraceNote, rows
 from cotstates.display.formats import percent
 from cotstates.display.text import one_line
+from cotstates.interventions.settings import as_list
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.result.record import Result
 from cotstates.stats.estimate import Estimate
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -22,17 +25,20 @@ MEASURE_TITLES = {
     "share": "Share, with broken traces",
     "intact_share": "Share in intact pairs",
     "length": "Tokens written a trace",
+    THINKING: "Length of the reasoning, as a ratio",
     "accuracy": "Right answers",
     "cut_off_share": "Cut off",
     "loop_share": "Tokens in loops",
     "logprob": "Log-probability a token",
     "broken_share": "Broken",
 }
-_NO_CLAIM = {
-    "none": "That shows no effect.",
-    "no control": "No random direction was run beside it, so nothing is claimed.",
-    "too few controls": "A random direction leaves too few traces intact, so nothing is claimed.",
+_DOUBTS = {
+    "none": "which may be chance",
+    "as random": "which is not shown to be more than the random direction does",
+    "no control": "but no random direction was run beside it",
+    "too few controls": "but the random direction leaves too few traces intact to compare",
 }
+_BEYOND = "which is more than the random direction does"
 
 
 def steering_findings(run: Result) -> list[Finding]:
@@ -41,17 +47,38 @@ def steering_findings(run: Result) -> list[Finding]:
 
 
 def steering_condition(run: Result) -> Finding:
-    """How the run was steered, such as `along verify at strength 0.5`."""
-    settings = run.settings["intervention"]
-    way = "in a random direction" if settings["direction"] == "random" else "along {state}"
-    return Finding(
-        way + " at strength {strength:g}", state=_steered_state(run), strength=settings["strength"]
-    )
+    """How the run was steered, such as `away from verify at strength -0.5`."""
+    strength = run.settings["intervention"]["strength"]
+    return Finding("{way} at strength {strength:g}", way=_way(run), strength=strength)
 
 
 def steered_state_title(run: Result) -> str:
-    """The name of the state that the run was steered toward, or else its number."""
-    return Finding("{state}", state=_steered_state(run)).sentence(run.states["name"].tolist())
+    """The names of the states that the run was steered along, or else their numbers."""
+    return Finding("{states}", states=_steered_states(run)).sentence(run.states["name"].tolist())
+
+
+def _steered_steps(run: Result) -> list[Steps]:
+    """The steps of those states."""
+    return [Steps(state=each.number) for each in _steered_states(run) if isinstance(each, State)]
+
+
+def steering_table(run: Result) -> SmallTable | None:
+    """The main measures under each condition."""
+    by_measure = _by_measure(run)
+    titles = {
+        "intact_share": f"Tokens of {one_line(steered_state_title(run), 40)}",
+        THINKING: f"Length of the {_reasoning(run)}",
+        "accuracy": MEASURE_TITLES["accuracy"],
+        "broken_share": "Broken traces",
+    }
+    columns = {"base": "Unsteered", "value": "Steered"}
+    columns |= {"random": "Random direction"} if "random" in run.tables["steering"] else {}
+    cells = [
+        [title, *(f"{row[c]:.0%}" if pd.notna(row[c]) else "-" for c in columns)]
+        for measure, title in titles.items()
+        if (row := by_measure.get(measure)) and pd.notna(row["value"])
+    ]
+    return SmallTable(["", *columns.values()], cells) if cells else None
 
 
 def trace_notes(run: Result) -> dict[str, TraceNote]:
@@ -69,57 +96,136 @@ def trace_notes(run: Result) -> dict[str, TraceNote]:
 
 
 def _findings(run: Result) -> Iterator[Finding]:
-    settings, table = run.settings["intervention"], run.tables["steering"]
-    by_measure = {row["measure"]: row for row in rows(table)}
-    intact, broken = by_measure["intact_share"], by_measure["broken_share"]
-    condition, state = steering_condition(run), _steered_state(run)
-    if broken["n_questions"] < MIN_QUESTIONS:
+    table, by_measure = run.tables["steering"], _by_measure(run)
+    if (n_questions := by_measure["broken_share"]["n_questions"]) < MIN_QUESTIONS:
         yield Finding(
             "Steering {condition} is not measured: {reason}.",
-            condition=condition,
-            reason=too_few(broken["n_questions"]),
+            condition=steering_condition(run),
+            reason=too_few(n_questions),
         )
         return
-    yield Finding(
-        "Steered {condition}, the model leaves {steered.value:.0%} of its traces broken (cut off, "
-        "looping or garbled), against {unsteered:.0%} unsteered.",
-        condition=condition,
-        steered=Estimate.read(broken, "value"),
-        unsteered=broken["base"],
-    )
-    if (claim := claim_of(table)) in ("broken", "too few"):
-        yield Finding("Too few pairs of traces are intact to show an effect on reasoning.")
-        return
-    yield Finding(
-        "In the {steered.n_questions} questions with intact traces, {state} has "
-        "{steered.value:.0%} of the tokens, against {unsteered:.0%} unsteered: {change}.",
-        state=state,
-        steered=Estimate.read(intact, "value"),
-        unsteered=intact["base"],
-        change=in_points(Estimate.read(intact, "change")),
-    )
-    if not settings["strength"]:
-        return
-    if settings["direction"] == "random":
-        yield Finding("This is a control, and says nothing of the state's own direction.")
-    elif claim in _NO_CLAIM:
-        yield Finding(_NO_CLAIM[claim])
-    else:
-        effect = Finding("gives {more} {state}", more=claim, state=state)
+    if claim_of(table) in ("broken", "too few"):
         yield Finding(
-            "Against a random direction of the same norm it is {change}, so the state's direction "
-            "{verdict} than the random one.",
-            change=in_points(Estimate.read(intact, "over_random", intact["n_questions_random"])),
-            verdict="is not shown to do more" if claim == "as random" else effect,
+            "Steering {way} is unproven: too few pairs of traces are intact to show an effect.",
+            way=_way(run),
         )
+    else:
+        yield _share(run, by_measure["intact_share"])
+        if THINKING in by_measure:  # which a run of 0.1.0 lacks
+            yield _length(run, by_measure[THINKING])
+        if pd.notna(by_measure["accuracy"]["value"]):
+            yield _accuracy(run, by_measure["accuracy"])
+    yield _broken(run, by_measure["broken_share"])
 
 
-def _steered_state(run: Result) -> State | str:
-    """The settings hold its name or its number. A name that no state has now stays as it is."""
-    state, names = run.settings["intervention"]["state"], run.states["name"].tolist()
-    if isinstance(state, str):
-        return State(names.index(state)) if state in names else state
-    return State(state)
+def _share(run: Result, row: Row) -> Finding:
+    settings, claim = run.settings["intervention"], claim_of(run.tables["steering"])
+    verdict = "is unproven"
+    if settings["direction"] == "random" or not settings["strength"]:
+        verdict = "is only a control"
+    elif claim in ("more", "less"):
+        is_as_meant = (claim == "more") == (settings["strength"] > 0)
+        verdict = "works" if is_as_meant else "has the opposite effect"
+    return Finding(
+        "Steering {way} {verdict}: the share of the tokens in {states} is {levels}. That is "
+        "{change}{doubt}.",
+        way=_way(run),
+        verdict=verdict,
+        states=_steered_states(run),
+        levels=_levels(row),
+        change=in_points(Estimate.read(row, "change")),
+        doubt=_doubt(run, "intact_share"),
+        steps=_steered_steps(run),
+    )
+
+
+def _length(run: Result, row: Row) -> Finding:
+    change, claim = Estimate.read(row, "change"), claim_of(run.tables["steering"], THINKING)
+    twins = run.tables["steered"].query("not steered and not broken")
+    template = "{verdict}: the length changes by {change:+.0%} from a median of {n:,.0f} tokens"
+    if pd.notna(random := row.get("random", np.nan)):
+        template += ", and by {random:+z.0%} under the random direction"
+    verdicts = {"more": "It lengthens the {what}", "less": "It shortens the {what}"}
+    verdict = verdicts.get(claim, "An effect on the length of the {what} is unproven")
+    return Finding(
+        template + ".",
+        verdict=Finding(verdict, what=_reasoning(run)),
+        change=change,
+        n=twins["thinking_tokens"].median(),
+        random=random - 1,
+    )
+
+
+def _accuracy(run: Result, row: Row) -> Finding:
+    change = Estimate.read(row, "change")
+    is_shown = change.is_above() or change.is_below()
+    verdict = "rises" if change.is_above() else "falls" if is_shown else "is not shown to change"
+    return Finding(
+        "Accuracy {verdict}: it is {levels}. That is {change}{doubt}.",
+        verdict=verdict,
+        levels=_levels(row),
+        change=in_points(change),
+        doubt=_doubt(run, "accuracy") if is_shown else "",
+    )
+
+
+def _broken(run: Result, row: Row) -> Finding:
+    template = "The strength was {strength:g}"
+    if "steering_pilot" in run.tables:
+        template += ", the strongest that a pilot found safely fluent"
+    steered = run.tables["steered"].query("steered and broken")
+    return Finding(
+        template + ". Of the traces of {n:,} questions, those left out as broken (cut off, looping "
+        "or garbled) are {levels}.",
+        strength=run.settings["intervention"]["strength"],
+        n=row["n_questions"],
+        levels=_levels(row),
+        steps=Steps(trace_ids=list(steered.get("trace_id", ())), called="broken traces"),
+    )
+
+
+def _levels(row: Row) -> Finding:
+    template = "{steered.value:.0%}, against {unsteered:.0%} unsteered"
+    if pd.notna(random := row.get("random", np.nan)):
+        template += " and {random:.0%} under a random direction"
+    return Finding(
+        template, steered=Estimate.read(row, "value"), unsteered=row["base"], random=random
+    )
+
+
+def _doubt(run: Result, measure: str) -> str:
+    """What a change from the unsteered traces is worth beside the control, as a clause."""
+    settings = run.settings["intervention"]
+    if settings["direction"] == "random" or not settings["strength"]:
+        return ""
+    return ", " + _DOUBTS.get(claim_of(run.tables["steering"], measure), _BEYOND)
+
+
+def _by_measure(run: Result) -> dict[str, Row]:
+    return {row["measure"]: row for row in rows(run.tables["steering"])}
+
+
+def _reasoning(run: Result) -> str:
+    return "thinking" if run.tables["steered"]["thinks"].any() else "traces"
+
+
+def _way(run: Result) -> Finding:
+    settings = run.settings["intervention"]
+    if settings["direction"] == "random":
+        return Finding("in a random direction")
+    way = "away from" if settings["strength"] < 0 else "toward"
+    return Finding("{way} {states}", way=way, states=_steered_states(run))
+
+
+def _steered_states(run: Result) -> list[State | str]:
+    """The settings hold names or numbers. A name that no state has now stays as it is."""
+    names = run.states["name"].tolist()
+    return [
+        (State(names.index(each)) if each in names else each)
+        if isinstance(each, str)
+        else State(each)
+        for each in as_list(run.settings["intervention"]["state"])
+    ]
 
 
 def _describe(trace: Row, state: str) -> str:
