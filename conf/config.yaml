@@ -17,6 +17,8 @@ describe_by: null        # reasoning, or your taxonomy: describe each state by i
 risk: false              # learn where traces go wrong; +experiment=outcomes sets it
 figures: true
 pdf: false               # draw the figures as PDF too
+tsne: null               # draw the t-SNE figure; null is yes, unless the states are fixed roles
+verbose: false           # print every finding, metric and warning, and not only the main ones
 keep_vectors: false      # store the step vectors of a run with roles too, as refit needs
 objective: silhouette    # the metric that a job returns to an optimising sweeper
 

@@ -11,7 +11,7 @@ import pandas as pd
 from cotstates.analyses import registry
 from cotstates.analyses.audit import Audit
 from cotstates.analyses.audit.correction import audit_evidence
-from cotstates.analyses.audit.labels import PERSON, AuditLabels, Sheet
+from cotstates.analyses.audit.labels import UNSTATED, AuditLabels, Sheet
 from cotstates.analyses.controls import with_verdict
 from cotstates.analyses.inputs import Job
 from cotstates.analyses.steering import Steering
@@ -32,6 +32,7 @@ from cotstates.pipeline.names import with_names
 from cotstates.pipeline.refit import refit
 from cotstates.pipeline.run import run_pipeline
 from cotstates.presets import preset_names
+from cotstates.report.brief import brief_of
 from cotstates.result.method import Method, experiment_settings, preset_part, stored_part
 from cotstates.result.record import Result
 from cotstates.result.selection import select_traces
@@ -88,9 +89,9 @@ class Analysis(Result):
     omitted : mapping of str to str
         Why each undefined metric is left out.
     verdict : str
-        What the states track, in one sentence that follows from the controls.
+        What the states track and how far to trust them, as follows from the controls.
     summary : sequence of str
-        What the run found, in a few sentences.
+        What the run found, in sentences, with the answer to its main question first.
     warnings : sequence of str
         What limits those findings, and how the input was interpreted. Each has a `source`.
     n_questions : mapping of str to int
@@ -201,7 +202,7 @@ class Analysis(Result):
         generation: Generation = LocalGeneration(),
         instruction: str | None = INSTRUCTION,
         device: str = "auto",
-        tsne: bool = True,
+        tsne: bool | None = None,
         keep_vectors: bool = False,
         cache_dir: str | Path | None = None,
     ) -> "Analysis":
@@ -232,8 +233,9 @@ class Analysis(Result):
             The text that is put after each question; None adds nothing.
         device : str
             Where the model runs: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
-        tsne : bool
+        tsne : bool, optional
             Whether to compute the t-SNE layout, which only the `tsne` figure needs.
+            By default it is, unless the states are a taxonomy's roles.
         keep_vectors : bool
             As for `analyse`.
         cache_dir : str or Path, optional
@@ -290,7 +292,7 @@ class Analysis(Result):
         labels : path, DataFrame, or list of them, optional
             Sheets from `audit_sheet` or `cotstates audit`, with `role` filled in from the top.
         labels_model : str, optional
-            The name of the model that filled them in. Without it, a person is said to have.
+            The name of the model that filled them in. Without it, the summary credits nobody.
         judge : Judge, optional
             In place of `labels`: a model that labels the next `n` steps of the draw.
         n : int
@@ -307,7 +309,7 @@ class Analysis(Result):
         require(bool(sheets) != bool(judge), "An audit takes either `labels` or a `judge`")
         found = AuditLabels(self)
         for sheet in sheets:
-            found.add_sheet(sheet, PERSON if labels_model is None else labels_model.strip())
+            found.add_sheet(sheet, UNSTATED if labels_model is None else labels_model.strip())
         if judge:
             found.add_judged(judge, n, Workspace(cache=Cache(cache_dir)))
         warnings = [each for each in self.warnings if each.source != Audit.name]
@@ -381,6 +383,12 @@ class Analysis(Result):
         """
         save_run(self, Path(folder), figures=figures, pdf=pdf)
 
+    def __str__(self) -> str:
+        """What the command prints: the answer, how far to trust it, a table and the warnings."""
+        brief = brief_of(self)
+        rest = [f"In `summary` and `warnings`: {brief.rest()}."] * bool(brief.rest())
+        return "\n".join([*(line.plain for line in brief.lines()), *rest])
+
     def _repr_html_(self) -> str:
         from cotstates.report.page import notebook_html
 
@@ -403,7 +411,7 @@ def analyse(
     judge: Judge | None = None,
     intervention: Answer | Branch | str | None = None,
     generation: Generation = LocalGeneration(),
-    tsne: bool = True,
+    tsne: bool | None = None,
     keep_vectors: bool = False,
     cache_dir: str | Path | None = None,
 ) -> Analysis:
@@ -448,8 +456,9 @@ def analyse(
         `Analysis.steer`.
     generation : LocalGeneration or ServerGeneration
         How and where `model` generates for the intervention.
-    tsne : bool
+    tsne : bool, optional
         Whether to compute the t-SNE layout, which only the `tsne` figure needs.
+        By default it is, unless the states are a taxonomy's roles.
     keep_vectors : bool
         Whether a run with a taxonomy's roles keeps its `embeddings`, which `refit` needs. They
         take about 4 KB a step. Other runs always keep them.
@@ -554,7 +563,7 @@ def _run(
     given: LoadedInput,
     method: Method,
     generation: Generation,
-    tsne: bool,
+    tsne: bool | None,
     cache_dir: str | Path | None,
     earlier: Result | None = None,
     judge: Judge | None = None,

@@ -65,7 +65,8 @@ class Job:
     workspace: Workspace
     generation: Generation
     grader: str = "auto"
-    tsne: bool = True
+    tsne: bool | None = None
+    """Whether to lay the steps out by t-SNE. With None, unless the states are fixed roles."""
     keep_vectors: bool = False
     """Keep every step's vector, also where a taxonomy's labeller could let them go."""
     earlier: Result | None = None

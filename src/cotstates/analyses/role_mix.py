@@ -52,8 +52,11 @@ class RoleMix(ModelAnalyser):
 
     def terminal(self, run: Result) -> Iterator[Text]:
         if "role_mix" in run.tables:
-            mixes = enumerate(run.states["description"])
-            yield Text("".join(f"State {state}: {one_line(mix)}\n" for state, mix in mixes))
+            lines = [
+                one_line(f"{row['name'] or 'State ' + str(row['state'])}: {row['description']}")
+                for row in run.states.to_dict("records")
+            ]
+            yield Text("\n".join([*lines, ""]))
 
 
 def _role_mix(context: Context, explain: Method, workspace: Workspace) -> Evidence:

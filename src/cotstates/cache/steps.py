@@ -18,6 +18,7 @@ from cotstates.cache.workspace import Workspace
 from cotstates.embedding.base import Embedding
 from cotstates.errors import require
 from cotstates.llm.settings import Model
+from cotstates.result.findings import note
 from cotstates.traces.calls import with_turns
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.extra_fields import step_fields
@@ -75,9 +76,9 @@ def read_steps(
     """Split traces into steps and extract their features. The model must be pinned."""
     with workspace.timed("segmentation"):
         splits = [segmentation.split(trace) for trace in traces]
-        by_rule, notes, warnings = segmentation_summary(traces, splits)
-    for note in notes:
-        log.info(note)
+        by_rule, lines, warnings = segmentation_summary(traces, splits)
+    for line in lines:
+        log.debug(line)
     require(any(split.starts for split in splits), " ".join(["No trace has any text.", *warnings]))
     source = _Source(traces, splits, model, FeatureSpec(segmentation, embedding), workspace)
     with workspace.timed("reading"):
@@ -90,8 +91,10 @@ def read_steps(
         warnings.append(f"{n_dropped} of {len(traces)} traces have no tokens and are left out.")
     if extracted.n_windowed:
         warnings.append(
-            f"{extracted.n_windowed} of {len(traces)} traces were longer than model.window, and "
-            "were read in overlapping windows."
+            note(
+                f"{extracted.n_windowed} of {len(traces)} traces were longer than model.window, and "
+                "were read in overlapping windows."
+            )
         )
     n_split = sum(len(sizes) for sizes in extracted.step_sizes if sizes.any())
     counts = {

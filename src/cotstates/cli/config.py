@@ -70,6 +70,8 @@ class Options:
     tracking: Tracking
     read_ahead: Literal["auto", "all", "none"] = "auto"
     keep_vectors: bool = False
+    tsne: bool | None = None
+    verbose: bool = False
 
     def __post_init__(self) -> None:
         metrics = declared_metrics()

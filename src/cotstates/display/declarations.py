@@ -80,8 +80,16 @@ class SmallTable:
 
     heads: Sequence[str]
     rows: Sequence[Sequence[str]]
-    n_left: int = 1
-    """How many of its columns hold words, and are set to the left."""
+    words: Sequence[int] = (0,)
+    """The columns that hold words, and are set to the left."""
+
+
+def shown_states(sizes: "pd.Series[float]", cited: Sequence[int]) -> tuple[list[int], list[int]]:
+    """For a small table, the cited states and then the largest, by size; and all the others."""
+    by_size: list[int] = sizes.sort_values(ascending=False, kind="stable").index.tolist()
+    n = MOST_SMALL_ROWS if len(by_size) <= MOST_SMALL_ROWS else MOST_SMALL_ROWS - 1
+    shown = list(dict.fromkeys([*cited, *by_size]))[:n]
+    return [s for s in by_size if s in shown], [s for s in by_size if s not in shown]
 
 
 @dataclass

@@ -2,6 +2,8 @@
 
 import math
 
+from cotstates.stats.estimate import Estimate
+
 MISSING = "–"
 
 
@@ -18,6 +20,12 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def percent_range(share: Estimate) -> str:
+    """Such as "39% (32% to 47%)", with the interval where there is one."""
+    ends = f" ({percent(share.low)} to {percent(share.high)})" if share.has_interval else ""
+    return percent(share.value) + ends
 
 
 def probability(value: float) -> str:

@@ -3,6 +3,7 @@
 from cotstates.display.text import one_line, shorten
 from cotstates.result.method import stored_labeller
 from cotstates.result.record import Result
+from cotstates.traces.groups import is_bare_number
 
 LONGEST_NAME = 100
 
@@ -26,6 +27,11 @@ def _leading_words(words: str, width: int) -> str:
     while len(kept) > 1 and len(", ".join(kept)) > width:
         kept.pop()
     return shorten(", ".join(kept), width)
+
+
+def group_title(name: str) -> str:
+    """For a sentence, in which a bare number would be read as an amount."""
+    return f"group {name}" if is_bare_number(name) else name
 
 
 def numbered_by_position(analysis: Result) -> bool:

@@ -37,7 +37,7 @@ def run_pipeline(job: Job) -> Result:
     )
 
     given, from_writing = written_traces(job)
-    is_written = bool(workspace.generation)  # an analysis may also set that, later
+    token_limit = workspace.generation.get("max_new_tokens")  # an analysis may set that, later
     with workspace.timed("grading"):
         graded = grade_traces(with_trace_ids(given), job.grader, job.judge, workspace)
         doubts = grading_warnings(given, graded, job.grader)
@@ -50,7 +50,7 @@ def run_pipeline(job: Job) -> Result:
     steps, basis, vectors, labelled = _read(job, traces, pretrained)
     corpus = steps.corpus
 
-    cautions = provenance.cautions(traces, method, is_written)
+    cautions = provenance.cautions(corpus, traces, method, token_limit)
     context = analyse_states(
         before_the_states(
             name=provenance.run_name(job.label, method),
@@ -76,10 +76,12 @@ def run_pipeline(job: Job) -> Result:
         timed=workspace.timed,
     )
     run = context.run
+    # Roles come from a labeller, so a picture of the vectors says little about them.
+    wants_tsne = not method.clustering.has_fixed_numbers if job.tsne is None else job.tsne
     with workspace.timed("tsne"):
         rows = tsne_rows(corpus.n_steps)
         some = context.sample.at(rows) if context.sample else vectors[rows]
-        if job.tsne and (layout := tsne_layout(rows, some, workspace)) is not None:
+        if wants_tsne and (layout := tsne_layout(rows, some, workspace)) is not None:
             run = replace(run, tables={**run.tables, "tsne": layout})
     for analyser in requested:
         with workspace.timed(analyser.stage or analyser.name):

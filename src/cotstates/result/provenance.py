@@ -4,14 +4,20 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from cotstates.embedding.pooled import ROLE_LAYER
 from cotstates.llm.checkpoints import last_part, names_one_model
 from cotstates.llm.judge import Judge
 from cotstates.result.method import BUILT_IN, Method
 from cotstates.result.record import Result
+from cotstates.traces.corpus import Corpus
 from cotstates.traces.partial_thinking import partial_thinking_warnings
 from cotstates.traces.records import Trace
 
+MOST_WRITERS = 3
+WELL_SHORT = 0.7
+"""Of the token limit. The reader's tokenizer may count fewer tokens than a server's."""
 MANY_CUT_OFF = 0.2
 
 # The files of conf/embedding that only set the options of another. Python has no such names.
@@ -65,8 +71,10 @@ def settings(
     }
 
 
-def cautions(traces: Sequence[Trace], method: Method, is_written: bool) -> list[str]:
-    """`is_written` says that this run wrote the traces, and did not load them."""
+def cautions(
+    corpus: Corpus, traces: Sequence[Trace], method: Method, token_limit: int | None
+) -> list[str]:
+    """`token_limit` is the `max_new_tokens` of a run that wrote the traces, and did not load them."""
     found = partial_thinking_warnings(traces)
     reader = last_part(method.model.name)
     embedding = method.embedding
@@ -75,7 +83,9 @@ def cautions(traces: Sequence[Trace], method: Method, is_written: bool) -> list[
         reader = last_part(embedding.reader or reader)
         found.append(f"The reader, {reader}, has random weights: this run is a control.")
     elif reads_model and _is_stand_in(traces, method):
-        writers = ", ".join(_writers(traces))
+        writers = ", ".join(_writers(traces)[:MOST_WRITERS])
+        if (n_more := len(_writers(traces)) - MOST_WRITERS) > 0:
+            writers += f" and {n_more} more"
         what = "states come" if embedding.extractor() else "risk comes"
         found.append(
             f"{reader} read these traces as a stand-in, so the {what} from its hidden "
@@ -88,13 +98,25 @@ def cautions(traces: Sequence[Trace], method: Method, is_written: bool) -> list[
         )
     n_cut_off = sum(bool(trace.truncated) for trace in traces)
     if n_cut_off > MANY_CUT_OFF * len(traces):
-        advice = (
-            "Raise generation.max_new_tokens, unless the model is repeating itself."
-            if is_written
-            else "They count as neither right nor wrong."
-        )
+        advice = _on_cut_offs(corpus, method, token_limit)
         found.append(f"{n_cut_off} of {len(traces)} traces were cut off before their end. {advice}")
     return found
+
+
+def _on_cut_offs(corpus: Corpus, method: Method, token_limit: int | None) -> str:
+    if token_limit is None:
+        return "They count as neither right nor wrong."
+    lengths = corpus.sum_by_trace(corpus.n_tokens)[corpus.cut_off]
+    is_whole = method.segmentation.part == "all" and len(lengths)
+    if is_whole and np.median(lengths) < WELL_SHORT * token_limit:
+        return (
+            f"Most end well short of generation.max_new_tokens={token_limit}, so raising it will "
+            "not help: the model's context, or a server's own limit, ended them."
+        )
+    return (
+        f"Raise generation.max_new_tokens from {token_limit}, if the model's context has room and "
+        "it is not repeating itself."
+    )
 
 
 def roles_reader(run: Result) -> str | None:

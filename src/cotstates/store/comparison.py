@@ -16,7 +16,7 @@ from cotstates.store.sharing import without_extra_fields
 
 _BESIDE_THE_RESULT = (
     *("tracking.", "shard.", "cache_", "figures", "pdf", "objective", "read_ahead"),
-    "keep_vectors",
+    *("keep_vectors", "tsne", "verbose"),
     *("model.device", "model.batch_tokens"),
     *("generation.concurrency", "generation.retries", "generation.timeout", "generation.api_key"),
     *("judge.concurrency", "judge.retries", "judge.timeout", "judge.api_key", "judge.budget"),

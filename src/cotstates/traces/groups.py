@@ -20,11 +20,15 @@ def group_numbers(names: Iterable[str]) -> dict[str, float]:
     Otherwise it is empty, as it is for a single name, and where two names have the same number.
     """
     distinct = list(set(names))
-    are_bare = all(map(_BARE_NUMBER.fullmatch, distinct))
+    are_bare = all(map(is_bare_number, distinct))
     numbers = [float(text) for text in (distinct if are_bare else _differing_numbers(distinct))]
     if len(set(filter(math.isfinite, numbers))) < max(len(distinct), 2):
         return {}
     return {name: number for number, name in sorted(zip(numbers, distinct, strict=True))}
+
+
+def is_bare_number(name: str) -> bool:
+    return bool(_BARE_NUMBER.fullmatch(name))
 
 
 def _differing_numbers(names: list[str]) -> tuple[str, ...]:

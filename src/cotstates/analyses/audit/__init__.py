@@ -4,7 +4,7 @@ It is made on a finished run, by `Analysis.audit`. `design` draws the steps, `la
 labels, and `correction` gives all that follows from those.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from rich import box
@@ -18,8 +18,8 @@ from cotstates.analyses.base import Analyser
 from cotstates.analyses.evidence import Evidence
 from cotstates.analyses.inputs import Context
 from cotstates.analyses.metrics import BOTH, Metric
-from cotstates.display.declarations import Row, Section, rows
-from cotstates.display.formats import number
+from cotstates.display.declarations import Row, Section, SmallTable, rows, shown_states
+from cotstates.display.formats import number, percent, percent_range
 from cotstates.display.naming import state_titles
 from cotstates.result.findings import Finding
 from cotstates.result.rank import Rank
@@ -66,6 +66,20 @@ class Audit(Analyser):
         if "audit" not in run.tables:
             return None
         return Section.of_package(__name__, roles=_roles(run), sentence=for_a_paper(run).sentence())
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        if "audit" not in run.tables:
+            return None
+        table, titles = run.tables["audit"].set_index("state"), state_titles(run)
+        shown, _ = shown_states(table["token_share_before"], [s for s in cited if s in table.index])
+        estimates = ("token_share", "precision", "recall")
+        cells = [
+            [titles[state], percent(row["token_share_before"])]
+            + [percent_range(Estimate.read(row, name)) for name in estimates]
+            for state, row in zip(shown, rows(table.loc[shown]), strict=True)
+        ]
+        heads = ["Role", "Tokens, as marked", "Corrected", "Marks that are right", "Steps found"]
+        return SmallTable(heads, cells)
 
     def terminal(self, run: Result) -> Iterable[RenderableType]:
         if "audit" not in run.tables:

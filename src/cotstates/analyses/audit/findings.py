@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from cotstates.analyses.audit.labels import PERSON
+from cotstates.analyses.audit.labels import UNSTATED
 from cotstates.analyses.profile.differences import tested_differences
 from cotstates.display.declarations import rows
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
 
@@ -15,8 +16,8 @@ from cotstates.stats.estimate import ALPHA
 def audit_findings(run: Result) -> Iterator[Finding]:
     if "audit" in run.tables:
         yield for_a_paper(run)
-        yield from _unseen_gaps(run)
-        yield from _what_more_would_give(run)
+        for limit in (*_unseen_gaps(run), *_what_more_would_give(run)):
+            yield limit.ranked(Rank.LIMIT)
         yield Finding(
             "Transitions, sequences, counts of traces and all else that names a role are of the "
             "labeller's marks, which an audit cannot correct."
@@ -24,22 +25,24 @@ def audit_findings(run: Result) -> Iterator[Finding]:
     elif basis_of(run) != Basis.STATES and run.tables["profile"]["token_share"].notna().any():
         yield Finding(
             "The labeller's marks have not been checked on these traces: `cotstates audit` "
-            "corrects the shares and their differences."
+            "corrects the shares and their differences.",
+            rank=Rank.LIMIT,
         )
 
 
 def for_a_paper(run: Result) -> Finding:
-    """The method and its result. It credits a person only with what no model labelled."""
+    """The method and its result. It credits only those who were named."""
     labels = run.tables["audit_labels"]
     counts = labels.loc[~labels["is_replaced"], "model"].value_counts()
     who = [
-        ("a person" if model == PERSON else f"the model {model}") + f" ({n:,})" * (len(counts) > 1)
+        ("in a sheet" if model == UNSTATED else f"by the model {model}")
+        + f" ({n:,})" * (len(counts) > 1)
         for model, n in counts.items()
     ]
     n_passed_over = int(run.metrics["n_passed_over_steps"])
     return Finding(
         "Roles were assigned automatically, and a random sample of {n:,} steps was labelled blind "
-        "by {who}{rest}; the two agree on an estimated {accuracy.value:.0%} of all steps (95% "
+        "{who}{rest}; the two agree on an estimated {accuracy.value:.0%} of all steps (95% "
         "interval {accuracy.low:.0%} to {accuracy.high:.0%}), and shares and their differences "
         "are corrected to the sample's labels by prediction-powered inference (Angelopoulos et "
         "al., 2023), with variance by question.",

@@ -21,7 +21,7 @@ from cotstates.states.sheets import SheetRow, locate, read_filled, step_sheet
 from cotstates.stats.resampling import MIN_QUESTIONS, count_questions
 
 Sheet = str | Path | pd.DataFrame
-PERSON = ""
+UNSTATED = ""
 """In `model`: no model gave this label."""
 TAUGHT = "audit.taught"
 """In a run's fitted arrays: (2, n) the steps that its labeller learnt from, and their states."""

@@ -1,11 +1,12 @@
 """The Markov chain over the states: its matrix, its rollouts, and how well it predicts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from cotstates.analyses.base import Analyser
 from cotstates.analyses.chain.evaluation import chain_evidence, compare_predictors
+from cotstates.analyses.chain.findings import chain_findings
 from cotstates.analyses.chain.section import chain_diagnostics, chain_section
 from cotstates.analyses.evidence import Evidence
 from cotstates.analyses.inputs import Context, NewSteps
@@ -16,6 +17,7 @@ from cotstates.chain import prediction
 from cotstates.chain.sequences import Sequences
 from cotstates.display.declarations import Figure, Section
 from cotstates.display.formats import counted, p_value
+from cotstates.result.findings import Finding
 from cotstates.result.record import Result
 
 
@@ -84,6 +86,9 @@ class MarkovChain(Analyser):
         bits = prediction.surprise(counts, sequences)
         bits[is_new | np.roll(is_new, 1)] = np.nan
         return Evidence(step_columns={"surprise": bits})
+
+    def findings(self, run: Result) -> Iterable[Finding]:
+        return chain_findings(run)
 
     def section(self, run: Result) -> Section:
         return chain_section(run)

@@ -15,6 +15,8 @@ from cotstates.chain.markov import bootstrap_chain
 from cotstates.chain.prediction import PREDICTORS, held_out_bits, held_out_bits_given
 from cotstates.chain.sequences import Sequences, fit_absorbing_chain, transition_matrix
 from cotstates.chain.simulation import MIN_VISITS, Positions, Simulation, simulate, state_positions
+from cotstates.result.findings import Finding, RunWarning, State
+from cotstates.result.rank import Rank
 from cotstates.stats.blocks import ratio
 from cotstates.stats.estimate import Estimate
 from cotstates.stats.permutation import spearman
@@ -177,34 +179,38 @@ def _caveats(corpus: Corpus, states: pd.DataFrame, simulation: Simulation) -> li
     median = np.median(corpus.lengths)
     if simulation.horizon is not None and median > 2 * simulation.horizon:
         caveats.append(
-            f"The median trace has {median:g} steps, over twice the {simulation.horizon} of a "
-            "rollout, so the rollouts cover only the start of a trace; try simulation=matched."
+            f"Simulated traces stop at {simulation.horizon} steps and the median trace has "
+            f"{median:g}, so simulated positions and rho tell only of how traces start. To "
+            "simulate whole traces, give simulation=matched and no other simulation key."
         )
     if median == 1:
         caveats.append(
-            "Most traces are a single step and give no transition; try another segmentation."
+            "Most traces are a single step and give no transition. If they have several sentences "
+            "or lines, segmentation=sentences or segmentation=lines splits them."
         )
     if corpus.question_index.max() + 1 < MIN_QUESTIONS:
         caveats.append(
             f"With fewer than {MIN_QUESTIONS} questions there are no estimates: what is shown "
             "describes these traces alone."
         )
+    rare = f"too rare for {{its}} of the transition matrix to be trusted (under {FEW_COUNTS} seen)."
     by_state = {
-        f"Under {FEW_COUNTS} transitions leave {{}}, so P is uncertain there.": states.few_counts,
-        f"The rollouts expect under {MIN_VISITS} visits to {{}}, which rho leaves out.": (
+        "{states} {are} " + rare: states.few_counts,
+        f"Simulated traces expect under {MIN_VISITS} visits to {{states}}, which rho leaves out.": (
             ~states.ranked
         ),
-        f"Under {MIN_QUESTIONS} questions reach {{}}, too few for an interval.": (
+        f"Under {MIN_QUESTIONS} questions reach {{states}}, too few for an interval.": (
             states.real_low.isna() & bool(states.real_low.count())
         ),
-        "Only cut-off traces reach {}, so the other states' steps to the end are those of "
+        "Only cut-off traces reach {states}, so the other states' steps to the end are those of "
         "traces that stay out.": states.steps_to_end.isna() & bool(states.steps_to_end.count()),
     }
     has_steps = states.real_position.notna()
-    for sentence, affected in by_state.items():
-        if numbers := [str(state) for state in np.flatnonzero(affected & has_steps)]:
-            noun = "state" if len(numbers) == 1 else "states"
-            caveats.append(sentence.format(f"{noun} {', '.join(numbers)}"))
+    for template, affected in by_state.items():
+        if found := [State(int(state)) for state in np.flatnonzero(affected & has_steps)]:
+            are, its = ("is", "its row") if len(found) == 1 else ("are", "their rows")
+            caveat = Finding(template, states=found, are=are, its=its, rank=Rank.DETAIL)
+            caveats.append(RunWarning.of(caveat))
     return caveats
 
 

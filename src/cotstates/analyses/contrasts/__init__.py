@@ -6,6 +6,7 @@ from rich.text import Text
 
 from cotstates.analyses.base import Analyser
 from cotstates.analyses.contrasts.correctness import predict_correctness
+from cotstates.analyses.contrasts.findings import contrast_findings
 from cotstates.analyses.contrasts.groups import contrast_groups
 from cotstates.analyses.contrasts.pairs import all_at_once, contrasts_of, terminal_lines
 from cotstates.analyses.controls.token_counts import control_of
@@ -17,6 +18,7 @@ from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.upgrades import POOLED_GRADES, lacks_column, mark_outdated, with_columns
 from cotstates.display.declarations import Figure, Section
 from cotstates.display.share_basis import basis_of
+from cotstates.result.findings import Finding
 from cotstates.result.record import Result
 from cotstates.result.steps import stored_corpus
 from cotstates.stats.estimate import columns_of
@@ -81,6 +83,9 @@ class Contrasts(Analyser):
         headings = bare_headings(corpus) if context.labeller.has_predefined_states else None
         groups = contrast_groups(corpus, sequences, control, seed, headings)
         return groups | predict_correctness(corpus, sequences, seed)
+
+    def findings(self, run: Result) -> Iterable[Finding]:
+        return contrast_findings(run)
 
     def section(self, run: Result) -> Section | None:
         return None

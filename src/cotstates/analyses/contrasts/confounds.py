@@ -9,6 +9,8 @@ import pandas as pd
 
 from cotstates.arrays import Bools, Ints
 from cotstates.chain.sequences import Sequences
+from cotstates.display.naming import group_title
+from cotstates.result.findings import Finding, RunWarning, State, note
 from cotstates.states.fitted import label_numbers
 from cotstates.stats.resampling import MIN_QUESTIONS, REFIT_SAMPLE, sample_rows
 from cotstates.traces.corpus import Corpus
@@ -46,6 +48,7 @@ def formatting_confounds(corpus: Corpus, sequences: Sequences, names: Sequence[s
     """
     group = label_numbers([trace.group for trace in corpus.traces], list(names))
     group = np.where(corpus.cut_off, -1, group)[corpus.trace_index]
+    names = list(map(group_title, names))
     rows = np.flatnonzero(group >= 0)
     rows = rows[sample_rows(len(rows), 5 * REFIT_SAMPLE, 0)]
     return [
@@ -58,8 +61,8 @@ def _ungraded(corpus: Corpus) -> str | None:
     n = sum(outcome(t) in ("cut_off", "unreadable") for t in corpus.traces)
     if not n:
         return None
-    return (
-        f"Right against wrong, and the AUROCs, leave out {n} of {len(corpus.traces)} traces "
+    return note(
+        f"Comparisons of right with wrong leave out {n} of {len(corpus.traces)} traces "
         "whose answer was cut off or unreadable."
     )
 
@@ -87,7 +90,7 @@ def _unequal_steps(corpus: Corpus, group: Ints, names: Sequence[str]) -> Iterato
             f"The groups' steps differ in size: {sizes.max():.0f} tokens in "
             f"{longest}, {sizes.min():.0f} in {shortest}. A transition "
             "is then not the same thing in both, so their chains and shares of steps can differ "
-            "by that alone. Compare shares of tokens, or try another segmentation."
+            "by that alone. Compare their shares of tokens instead."
         )
 
 
@@ -114,12 +117,20 @@ def _markup_states(
         kind = max(habits, key=habits.__getitem__, default=None)
         if kind and habits[kind] >= 0.5:
             one, other = names[rates.argmax()], names[rates.argmin()]
-            yield (
-                f"State {state} may be {one}'s formatting, not its reasoning: it has "
-                f"{rates.max():.0%} of {one}'s steps and {rates.min():.0%} of {other}'s, and "
-                f"{habits[kind]:.0%} of {one}'s steps in it hold {kind}, against "
-                f"{marked[kind][least].mean():.0%} of all {other}'s steps."
+            doubt = Finding(
+                "{state} may be {one}'s formatting, not its reasoning: it has {most:.0%} of "
+                "{one}'s steps and {least:.0%} of {other}'s, and {habit:.0%} of {one}'s steps in it "
+                "hold {kind}, against {usual:.0%} of all {other}'s steps.",
+                state=State(int(state)),
+                one=one,
+                other=other,
+                most=rates.max(),
+                least=rates.min(),
+                habit=habits[kind],
+                kind=kind,
+                usual=marked[kind][least].mean(),
             )
+            yield RunWarning.of(doubt)
 
 
 def _markup_of(texts: Sequence[str]) -> dict[str, Bools]:

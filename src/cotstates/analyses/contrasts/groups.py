@@ -16,6 +16,7 @@ from cotstates.analyses.contrasts.residuals import PooledFit
 from cotstates.analyses.evidence import Evidence, left_out, measured, warning
 from cotstates.arrays import Bools, Floats, Ints
 from cotstates.chain.sequences import Sequences
+from cotstates.result.findings import note
 from cotstates.stats.blocks import comparable
 from cotstates.stats.estimate import ALPHA
 from cotstates.stats.many_groups import simes
@@ -238,14 +239,16 @@ def _power_caveat(contrast: str, results: list[ChainTest], are_of_rest: bool) ->
         return Evidence()
     if are_of_rest:
         return warning(
-            f"The questions and random draws allow some group's chain no p below {floor:.2g}, so "
-            f"after Holm's correction over {len(results)} groups it cannot reach {ALPHA}; that is "
-            "no evidence that it is like the rest."
+            f"With {len(results)} groups to test, some have too few questions for any difference in "
+            "their transitions to be shown. That is no evidence that they are like the rest."
         )
+    sides = "right and wrong traces" if contrast == "correct" else "the groups"
     return warning(
-        f"By `{contrast}`, the questions and random draws allow a pair no p below {floor:.2g}, "
-        f"so after Holm's correction over {n_cells} cells none of its cells can reach {ALPHA}; "
-        "that is no evidence that the groups are alike."
+        note(
+            f"No single transition could be shown to differ between {sides}, however much it did: "
+            f"the data allow no p below {floor:.2g}, which is too high once it is corrected for "
+            f"testing {n_cells} transitions. That is no evidence that they are alike."
+        )
     )
 
 

@@ -33,6 +33,7 @@ from cotstates.display.declarations import Annotations, Figure, Section, rows
 from cotstates.display.text import one_line
 from cotstates.display.trace_states import TraceStates
 from cotstates.result.findings import State
+from cotstates.result.method import stored_labeller
 from cotstates.result.record import Record, Result
 from cotstates.result.steps import stored_corpus
 
@@ -122,7 +123,9 @@ class Controls(Analyser):
         evidence = (
             ranks
             | control_gains(corpus, control, seed)
-            | token_count_kappas(corpus, sequences, seed)
+            | token_count_kappas(
+                corpus, sequences, seed, are_roles=context.labeller.has_predefined_states
+            )
             | silhouette(some, their_states, seed)
             | top_component_share(some, seed)
             | stability(corpus, vectors, states, seed)
@@ -145,8 +148,9 @@ class Controls(Analyser):
         return evidence | Evidence(verdict=finding.sentence(states.names))
 
     def renamed(self, run: Record, old_names: Sequence[str]) -> Record:
-        """A probe's verdict names its weakest state, and no other verdict names any."""
-        return with_verdict(run) if isinstance(_weakest(run), State) else run
+        """A verdict names a probe's weakest state, and those that few traces hold."""
+        names_states = isinstance(_weakest(run), State) or CONCENTRATED in run.verdict
+        return with_verdict(run) if names_states else run
 
     def annotations(self, run: Result) -> Annotations:
         if not any(CONCENTRATED in text for text in (run.verdict, *run.warnings)):
@@ -179,10 +183,9 @@ class Controls(Analyser):
 
 def with_verdict(run: Record) -> Record:
     """The verdict on a labeller's states again, from the run's present metrics and names."""
-    is_probe = run.settings.get("clustering", {}).get("kind") == "probe"
     finding = verdict(
         run.metrics,
-        from_labels=is_probe or "recalls" in run.tables,
+        from_labels=stored_labeller(run.settings).reads_step_labels or "recalls" in run.tables,
         from_token_counts=False,
         concentrated=concentrated_states(stored_corpus(run), TraceStates.of(run)),
         weakest=_weakest(run),

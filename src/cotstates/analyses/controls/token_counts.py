@@ -10,6 +10,8 @@ from cotstates.analyses.inputs import Context
 from cotstates.arrays import Ints
 from cotstates.chain.sequences import Sequences
 from cotstates.chain.simulation import Simulation, state_positions
+from cotstates.result.findings import Finding, RunWarning, State, TraceId
+from cotstates.result.rank import Rank
 from cotstates.states.base import Labeller
 from cotstates.states.clustering import KMeans
 from cotstates.states.labelling import fit_states
@@ -36,12 +38,19 @@ class ConcentratedStates:
     trace_ids: list[str]
     """Those that hold them, from the one with most steps in those states."""
 
+    def clause(self) -> Finding:
+        """Such as "state 1 and state 2 come almost wholly from the trace a"."""
+        more = len(self.trace_ids) - MOST_NAMED
+        return Finding(
+            f"{{states}} {{come}} {CONCENTRATED}{{s}} {{traces}}",
+            states=list(map(State, self.states)),
+            come="comes" if len(self.states) == 1 else "come",
+            s="s" * (len(self.trace_ids) > 1),
+            traces=[*map(TraceId, self.trace_ids[:MOST_NAMED]), *[f"{more} more"] * (more > 0)],
+        )
+
     def __str__(self) -> str:
-        """Such as "states 1, 2 come almost wholly from the trace a"."""
-        states, more = ", ".join(map(str, self.states)), len(self.trace_ids) - MOST_NAMED
-        subject = f"state {states} comes" if len(self.states) == 1 else f"states {states} come"
-        traces = ", ".join(self.trace_ids[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-        return f"{subject} {CONCENTRATED}{'s' * (len(self.trace_ids) > 1)} {traces}"
+        return self.clause().sentence()
 
 
 def control_of(context: Context) -> tuple[Sequences | None, Evidence]:
@@ -72,7 +81,9 @@ def token_count_control(
     return control, measured(control_spearman_rho=ranks.metrics["spearman_rho"])
 
 
-def token_count_kappas(corpus: Corpus, sequences: Sequences, seed: int) -> Evidence:
+def token_count_kappas(
+    corpus: Corpus, sequences: Sequences, seed: int, *, are_roles: bool = False
+) -> Evidence:
     """How well the tokens so far, and the step's own tokens, predict its state.
 
     Each is Cohen's (1960) kappa for a tree with a leaf a state, cross-validated by question.
@@ -85,7 +96,7 @@ def token_count_kappas(corpus: Corpus, sequences: Sequences, seed: int) -> Evide
     in_sample = [f"{name}_in_sample" for name in features]
     if np.count_nonzero(sequences.sizes) == 1:
         return left_out([*features, *in_sample], ONE_STATE)
-    evidence = _held_out_kappas(corpus, sequences, features, seed)
+    evidence = _held_out_kappas(corpus, sequences, features, seed, are_roles)
     if corpus.n_steps < LEAST_STEPS_A_STATE * np.count_nonzero(sequences.sizes):
         return evidence | left_out(in_sample, f"it needs {LEAST_STEPS_A_STATE} steps a state")
     rows, states = _sample(np.arange(corpus.n_steps), sequences, seed)
@@ -118,21 +129,23 @@ def concentrated_states(corpus: Corpus, sequences: Sequences) -> ConcentratedSta
 
 
 def _held_out_kappas(
-    corpus: Corpus, sequences: Sequences, features: dict[str, Ints], seed: int
+    corpus: Corpus, sequences: Sequences, features: dict[str, Ints], seed: int, are_roles: bool
 ) -> Evidence:
     concentrated = concentrated_states(corpus, sequences)
     shared = np.flatnonzero(~np.isin(sequences.states, concentrated.states if concentrated else []))
     rows, states = _sample(shared, sequences, seed)
     questions, caveat = corpus.question_index[corpus.trace_index[rows]], Evidence()
     if concentrated:
-        caveat = warning(
-            f"Of {sequences.k} states, {concentrated}. What such a state shows holds for no other "
-            "trace, and clock_kappa and length_kappa cannot score it. Try again without "
-            f"{'those traces' if len(concentrated.trace_ids) > 1 else 'that trace'}."
-        )
+        # A role may just be rare. A cluster was made for those traces.
+        advice = "Read its steps before you quote a number of such a role."
+        if not are_roles:
+            advice = "Such a state describes no other trace, so do not report it as a kind of step."
+        rank = Rank.DETAIL if are_roles else Rank.LIMIT
+        found = Finding("{clause}. " + advice, clause=concentrated.clause(), rank=rank)
+        caveat = warning(RunWarning.of(found))
     if len(np.unique(states)) < 2:
         return caveat | left_out(
-            features, f"{concentrated}, so it cannot be scored on other questions"
+            features, f"all states but one come {CONCENTRATED}s of one or two questions"
         )
     if (n_questions := len(np.unique(questions))) < MIN_QUESTIONS:
         return caveat | left_out(features, too_few(n_questions))

@@ -1,4 +1,4 @@
-"""What the states track, in one sentence."""
+"""What the states track, and how well a labeller gives them."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,7 +12,8 @@ EXACTLY = 0.99
 """The kappa in sample from which the states are slices of a count."""
 UNSTABLE = 0.6
 """The `stability_ari` below which the states are said to change when refitted."""
-TRACKED = {"clock_kappa": "position, as counted in tokens so far", "length_kappa": "step length"}
+TRACKED = {"clock_kappa": "position in the trace", "length_kappa": "step length"}
+SCALE = "where 0 is not at all and 1 wholly"
 
 
 def verdict(
@@ -41,11 +42,10 @@ def verdict(
     else:
         clauses = [_what_counts_explain(metrics, subject, from_labels)]
         if concentrated:
-            clauses.append(
-                Finding("the kappas leave out what they cannot score, as {why}", why=concentrated)
-            )
+            clauses.append(Finding("that leaves out the states that one or two questions hold"))
     clauses += [*_agreement_with_labels(metrics, weakest), *_instability(metrics)]
-    return Finding("{clauses:; }.", clauses=clauses)
+    skill = [Finding("{skill}. ", skill=each) for each in _skill_of_the_labeller(metrics)]
+    return Finding("{skill}{clauses:; }.", skill=skill, clauses=clauses)
 
 
 def _only_in_sample(metrics: Mapping[str, float]) -> bool:
@@ -57,17 +57,15 @@ def _only_in_sample(metrics: Mapping[str, float]) -> bool:
 def _what_counts_explain_in_sample(
     metrics: Mapping[str, float], subject: str, concentrated: ConcentratedStates | None
 ) -> Finding:
-    why = (
-        concentrated or f"there are too few {'steps' if 'clock_kappa' in metrics else 'questions'}"
-    )
+    few = f"there are too few {'steps' if 'clock_kappa' in metrics else 'questions'}"
+    why = concentrated.clause() if concentrated else few
     for name, what in TRACKED.items():
         if (kappa := metrics.get(f"{name}_in_sample", 0.0)) >= MOSTLY:
             return Finding(
-                "{subject} mostly track {what}, in these traces ({name}_in_sample {kappa:.2f}); "
-                "that could not be scored on unseen questions, as {why}",
+                "{subject} mostly track {what}, in these traces (kappa {kappa:.2f}, where 1 is "
+                "wholly); that could not be scored on unseen questions, as {why}",
                 subject=subject,
                 what=what,
-                name=name,
                 kappa=kappa,
                 why=why,
             )
@@ -80,23 +78,25 @@ def _what_counts_explain_in_sample(
 
 def _what_counts_explain(metrics: Mapping[str, float], subject: str, from_labels: bool) -> Finding:
     clock, length = metrics["clock_kappa"], metrics["length_kappa"]
-    kappas = Finding(
-        "(clock_kappa {clock:z.2f}, length_kappa {length:z.2f})", clock=clock, length=length
-    )
     if max(clock, length) < PARTLY:
-        template = "{subject} follow neither the tokens so far nor step length {kappas}"
-        if not from_labels:
+        template = (
+            "{subject} follow neither position in the trace nor step length (kappa {clock:z.2f} "
+            "and {length:z.2f}, {scale})"
+        )
+        if not from_labels and "example_accuracy" not in metrics:
             template += ", which alone does not show that they carry meaning"
-        return Finding(template, subject=subject, kappas=kappas)
+        return Finding(template, subject=subject, clock=clock, length=length, scale=SCALE)
 
     degree, floor = ("mostly", MOSTLY) if max(clock, length) >= MOSTLY else ("partly", PARTLY)
-    tracked = [what for name, what in TRACKED.items() if metrics[name] >= floor]
-    template = "{subject} {degree} track {tracked:, and } {kappas}"
-    rho, control = metrics.get("spearman_rho"), metrics.get("control_spearman_rho")
-    if clock >= floor and rho is not None and control is not None and control >= rho > 0:
-        template += ", and their rho of {rho:.2f} is no higher than counting tokens gives"
+    tracked = {what: metrics[name] for name, what in TRACKED.items() if metrics[name] >= floor}
     return Finding(
-        template, subject=subject, degree=degree, tracked=tracked, kappas=kappas, rho=rho
+        "{subject} {degree} track {tracked}: a count of tokens alone predicts them (kappa "
+        "{kappas}, {scale})",
+        subject=subject,
+        degree=degree,
+        tracked=list(tracked),
+        kappas=[f"{kappa:z.2f}" for kappa in tracked.values()],
+        scale=SCALE,
     )
 
 
@@ -119,26 +119,29 @@ def _agreement_with_labels(
     elif "role_ami" in metrics:
         ami = metrics["role_ami"]
         yield Finding(
-            "they {degree} agree with the step labels (role_ami {ami:z.2f})",
+            "they {degree} agree with the step labels (adjusted mutual information {ami:z.2f}, of at most 1)",
             degree="hardly" if ami < 0.1 else "partly" if ami < 0.6 else "largely",
             ami=ami,
         )
+
+
+def _skill_of_the_labeller(metrics: Mapping[str, float]) -> Iterator[Finding]:
     if "audit_accuracy" in metrics:
         yield Finding(
-            "on these traces, their labeller matches the audit's labels {accuracy.value:.0%} of "
+            "On these traces, the labeller matches the audit's labels {accuracy.value:.0%} of "
             "the time ({accuracy.low:.0%} to {accuracy.high:.0%})",
             accuracy=Estimate.read(metrics, "audit_accuracy"),
         )
     elif "n_real_examples" in metrics:
         yield Finding(
-            "on {n:,.0f} real steps of writers or subjects that it never saw, their labeller "
+            "On {n:,.0f} real steps of writers or subjects that it never saw, the labeller "
             "matched a strong model's labels {accuracy:.0%} of the time",
             n=metrics["n_real_examples"],
             accuracy=metrics["example_accuracy"],
         )
     elif "example_accuracy" in metrics:
         yield Finding(
-            "the probe that gives them gets {accuracy:.0%} of unseen example steps right, against "
+            "The labeller gets {accuracy:.0%} of unseen example steps right, against "
             "{majority:.0%} for the commonest role, and may get fewer of these",
             accuracy=metrics["example_accuracy"],
             majority=metrics["example_majority_share"],
@@ -149,7 +152,8 @@ def _instability(metrics: Mapping[str, float]) -> Iterator[Finding]:
     ari = Estimate.read(metrics, "stability_ari")
     if ari.value < UNSTABLE:
         yield Finding(
-            "they {verb} when refitted (stability_ari {ari.value:z.2f})",
+            "they {verb} when refitted on half of the questions (agreement {ari.value:z.2f}, where "
+            "1 is the same states)",
             verb="may change" if ari.high >= UNSTABLE else "change",
             ari=ari,
         )

@@ -16,8 +16,9 @@ from cotstates.analyses.inputs import Context
 from cotstates.analyses.sweeps import SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.arrays import Floats, Ints
-from cotstates.display.declarations import Figure, Section, rows
-from cotstates.display.naming import numbered_by_position
+from cotstates.display.declarations import Figure, Section, SmallTable, rows, shown_states
+from cotstates.display.formats import number, percent
+from cotstates.display.naming import numbered_by_position, text_of
 from cotstates.display.trace_states import TraceStates, what_shares_count
 from cotstates.result.record import Result
 from cotstates.states.labelling import States, VectorSample
@@ -68,6 +69,25 @@ class Description(Analyser):
             by_position=numbered_by_position(run),
             shares_note=what_shares_count(run),
         )
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable:
+        """The paper's Tables 1 and 2."""
+        shown, others = shown_states(run.states["share"], cited)
+        cells = [
+            [
+                text_of(row["name"]) or str(row["state"]),
+                text_of(row["description"]) or text_of(row["words"]),
+                percent(row["share"]),
+                *(number(row[f"{kind}_position"], 1) for kind in ("real", "simulated")),
+            ]
+            for row in rows(run.states.loc[sorted(shown)])
+        ]
+        if others:
+            rest = percent(run.states["share"][others].sum(min_count=1))
+            cells.append([f"{len(others)} others", "", rest, "", ""])
+        what = "What sets it apart" if any(map(text_of, run.states["description"])) else "Its words"
+        heads = ["State", what, "Share of steps", "Mean step number", "Simulated"]
+        return SmallTable(heads, cells, words=(0, 1))
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.description.figures import FIGURES

@@ -33,7 +33,6 @@ class Groups(Analyser):
     name = "groups"
     stage = "behaviour"
     place = 29
-    rank = Rank.COMPARISON
     metrics = METRICS
     tables = ("group_lengths", "group_distances")
 

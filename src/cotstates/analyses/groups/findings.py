@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cotstates.analyses.profile.findings import on_basis
+from cotstates.analyses.profile.findings import on_basis, rank_of_groups
 from cotstates.analyses.profile.shares import profiles_by_group
 from cotstates.analyses.trend.findings import shown_changes
 from cotstates.analyses.trend.measures import LENGTH
 from cotstates.display.declarations import Row, rows
+from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -21,7 +23,11 @@ MOST_NAMED = 6
 MANY_CUT_OFF = 0.05
 
 
-def group_findings(run: Result) -> Iterator[Finding]:
+def group_findings(run: Result) -> list[Finding]:
+    return [finding.ranked(rank_of_groups(run)) for finding in _findings(run)]
+
+
+def _findings(run: Result) -> Iterator[Finding]:
     if (lengths := run.tables.get("group_lengths")) is None or "group_length_p" not in run.metrics:
         return
     tested = lengths.dropna(subset="p").sort_values("length_ratio", ascending=False, kind="stable")
@@ -34,8 +40,8 @@ def group_findings(run: Result) -> Iterator[Finding]:
         yield Finding(
             "{where}, {a} writes {ratio} the tokens of {b}{interval}, by geometric means.",
             where=_where(tested).capitalize(),
-            a=first["group"],
-            b=rows(tested)[-1]["group"],
+            a=group_title(first["group"]),
+            b=group_title(rows(tested)[-1]["group"]),
             **_ratio(first),
         )
     if has_names:
@@ -99,7 +105,7 @@ def _times(row: Row) -> Finding:
     ratio = Estimate.read(row, "length_ratio")
     return Finding(
         "{group} ({x.value:{spec}} times; {x.low:{spec}} to {x.high:{spec}})",
-        group=row["group"],
+        group=group_title(row["group"]),
         x=ratio,
         spec=".2f" if ratio.low < 1.1 else ".1f",
     )
@@ -128,9 +134,10 @@ def _on_what(run: Result, longest: Row, shortest: Row) -> Iterator[Finding]:
             "Of its {tokens:,.0f} tokens a trace, {group} gives {parts}"
             + ("; {other} takes {least:,.0f} in all." if are_alike else "."),
             tokens=longest["tokens_per_trace"],
-            group=longest["group"],
+            group=group_title(longest["group"]),
             parts=parts,
-            other=shortest["group"],
+            other=group_title(shortest["group"]),
+            rank=Rank.DESCRIPTION,
             least=shortest["tokens_per_trace"],
         )
         yield on_basis(found, basis_of(run))
@@ -142,19 +149,21 @@ def _not_ranked(lengths: pd.DataFrame) -> Iterator[Finding]:
     for row in rows(lengths):
         n, n_cut_off = row["n_traces"], row["n_cut_off"]
         if mostly_finished(n, n_cut_off) and row["n_finished_questions"] < MIN_QUESTIONS:
-            few.append(row["group"])
+            few.append(group_title(row["group"]))
         elif n_cut_off > MANY_CUT_OFF * (n + n_cut_off):
-            cut.append((n_cut_off / (n + n_cut_off), row["group"]))
+            cut.append((n_cut_off / (n + n_cut_off), group_title(row["group"])))
     if cut:
         yield Finding(
             "Only finished traces count, so these may be longer: {groups}.",
             groups=_capped([f"{name} ({x:.0%} cut off)" for x, name in sorted(cut, reverse=True)]),
+            rank=Rank.LIMIT,
         )
     if few:
         yield Finding(
             "Not compared, with finished traces of under {least} questions: {groups}.",
             least=MIN_QUESTIONS,
             groups=_capped(few, MOST_NAMED),
+            rank=Rank.LIMIT,
         )
 
 
@@ -173,5 +182,6 @@ def _alike(run: Result) -> Finding:
         far=100 * furthest["share_distance"],
         least=points[is_own].min(),
         most=points[is_own].max(),
+        rank=Rank.DESCRIPTION,
     )
     return on_basis(found, Basis.STATES if basis_of(run) == Basis.STATES else Basis.MARKS)

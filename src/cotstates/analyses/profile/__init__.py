@@ -1,6 +1,6 @@
 """What the traces do: each state's share and place, motifs, and loops."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -23,15 +23,17 @@ from cotstates.analyses.profile.shares import (
     why_withheld,
     with_complete_shares,
 )
+from cotstates.analyses.profile.small_table import share_table
 from cotstates.analyses.profile.step_fields import fields_by_state
 from cotstates.analyses.sweeps import SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.upgrades import lacks_column, mark_outdated, with_columns
 from cotstates.arrays import Floats
-from cotstates.display.declarations import Figure, Row, Section, rows
+from cotstates.display.declarations import Figure, Row, Section, SmallTable, rows
 from cotstates.display.naming import numbered_by_position
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding
+from cotstates.result.method import stored_labeller
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
 from cotstates.traces.rest import REST
@@ -102,6 +104,10 @@ class Profile(Analyser):
 
     def findings(self, run: Result) -> Iterable[Finding]:
         return profile_findings(run)
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        are_roles = stored_labeller(run.settings).has_predefined_states
+        return share_table(run, cited) if are_roles and "profile" in run.tables else None
 
     def section(self, run: Result) -> Section | None:
         return _section(run)

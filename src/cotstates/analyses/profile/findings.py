@@ -1,6 +1,6 @@
 """What a run found of what its traces do. Each says only what an interval or a test supports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,11 @@ import pandas as pd
 from cotstates.analyses.profile.differences import survives_headings, tested_differences
 from cotstates.analyses.profile.shares import overall, why_withheld
 from cotstates.display.declarations import Row, rows
+from cotstates.display.formats import percent
+from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State, TraceId
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -24,6 +27,7 @@ CATCH_ALL = 0.8
 """Of the tokens."""
 SHRUNK = 2 / 3
 """A difference that falls below this much of itself without headings is given both ways."""
+SAME_GAP = 0.005
 STUCK_SHARE, STUCK_REPEATS = 0.2, 10
 """A trace is stuck if loops take so much of it, and one passage comes back so often."""
 _OPENINGS = {
@@ -43,19 +47,29 @@ def profile_findings(run: Result) -> list[Finding]:
     if "loops" not in run.tables:
         return []
     if not all(run.states["name"]):
-        return list(_loops(run))
+        return _as(Rank.LIMIT, _loops(run))
     basis = basis_of(run)
     if "profile" in run.outdated:
         reason = "this run was stored with cut-off traces in them, so analyse its traces again"
         shares = [Finding("No shares or places are given: {reason}.", reason=reason)]
     else:
         profile = overall(run.tables["profile"])
-        claims = [*_places(profile), *_contrasts(run, "group"), *_contrasts(run, "correct")]
-        shares = [*_shares(run, profile, basis), *_left_out_groups(run)]
+        claims = _as(rank_of_groups(run), _contrasts(run, "group"))
+        claims += [*_contrasts(run, "correct"), *_places(profile)]
+        shares = [*_shares(run, profile, basis), *_as(Rank.LIMIT, _left_out_groups(run))]
         shares += [on_basis(claim, basis) for claim in claims]
     marks = Basis.STATES if basis == Basis.STATES else Basis.MARKS
-    of_marks = [on_basis(claim, marks) for claim in (*_dominant(run), *_motif(run))]
-    return [*shares, *of_marks, *_loops(run)]
+    claims = [*_as(Rank.LIMIT, _dominant(run)), *_motif(run)]
+    return [*shares, *(on_basis(claim, marks) for claim in claims), *_as(Rank.LIMIT, _loops(run))]
+
+
+def rank_of_groups(run: Result) -> Rank:
+    """Where the groups are a series, their trend is the answer."""
+    return Rank.DESCRIPTION if "trend" in run.tables else Rank.COMPARISON
+
+
+def _as(rank: Rank, findings: Iterable[Finding]) -> list[Finding]:
+    return [finding.ranked(rank) for finding in findings]
 
 
 def on_basis(claim: Finding, basis: Basis) -> Finding:
@@ -157,7 +171,7 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
         sides = "the groups" if by == "group" else "right and wrong answers"
         yield Finding("No role's share of tokens is shown to differ between {sides}.", sides=sides)
     claimed = largest[survives].drop_duplicates("state").head(n_claims)
-    yield from map(_difference, rows(claimed))
+    yield from (_difference(row, run.tables["profile"]) for row in rows(claimed))
     for row in rows(largest[~survives].head(1)):
         a, b = _sides(row)
         yield Finding(
@@ -179,11 +193,26 @@ def _differing_states(run: Result) -> list[State]:
 
 def _sides(row: Row) -> tuple[str, str]:
     if row["contrast"] == "correct":
-        return "wrong traces" + (f" of {row['within']}" if row["within"] else ""), "right ones"
-    return row["a"], "the rest" if row["b"] == REST else row["b"]
+        return "wrong traces" + (
+            f" of {group_title(row['within'])}" if row["within"] else ""
+        ), "right ones"
+    return group_title(row["a"]), "the rest" if row["b"] == REST else group_title(row["b"])
 
 
-def _difference(row: Row) -> Finding:
+def _levels(row: Row, profile: pd.DataFrame) -> str:
+    """Both sides' shares, unless the gap rests on other traces than they do, as paired ones."""
+    keys = [(row["a"], ""), (row["b"], "")]
+    if row["contrast"] == "correct":
+        keys = [(row["within"], "wrong"), (row["within"], "right")]
+    elif row["b"] == REST:
+        return ""
+    shares = profile[profile["state"] == row["state"]].set_index(["group", "outcome"])
+    a, b = (shares["token_share"].get(key, np.nan) for key in keys)
+    is_same = abs(a - b - row["difference"]) < SAME_GAP
+    return f": {percent(a)} against {percent(b)}" if is_same else ""
+
+
+def _difference(row: Row, profile: pd.DataFrame) -> Finding:
     low, high = sorted(abs(100 * row[end]) for end in ("low", "high"))
     a, b = _sides(row)
     plain = abs(
@@ -197,8 +226,10 @@ def _difference(row: Row) -> Finding:
     else:
         control = "that is not shown among traces of equal length"
     return Finding(
-        "In {a}, {state} takes {points.value:.1f} points {more} of the tokens than in {b} "
-        "({points.low:.1f} to {points.high:.1f}){without}; {control}.",
+        "In {a}, {state} takes {more} of the tokens than in {b}{levels} (gap {points.value:{spec}} "
+        "points, {points.low:{spec}} to {points.high:{spec}}){without}; {control}.",
+        levels=_levels(row, profile),
+        spec=".0f" if low >= 2 else ".1f",
         without=f", but only {plain:.1f} without bare headings" if is_shrunk else "",
         a=a,
         b=b,
@@ -224,7 +255,7 @@ def _dominant(run: Result) -> Iterator[Finding]:
     template = "One trace makes " + template
     if len(table) > 1:
         template += " Numbers that one trace makes: {n}."
-    where = f" in {row['group']}" if row["group"] else ""
+    where = f" in {group_title(row['group'])}" if row["group"] else ""
     yield Finding(template, **row, where=where, trace=TraceId(row["trace_id"]), n=len(table))
 
 

@@ -29,7 +29,8 @@ from cotstates.analyses.trend.findings import (
 from cotstates.analyses.trend.fitting import MIN_POINTS, fit_trends
 from cotstates.analyses.trend.history import history_of
 from cotstates.analyses.trend.measures import LENGTH, SHARE, TraceValues
-from cotstates.display.declarations import Annotations, Figure, Section, rows
+from cotstates.analyses.trend.small_table import curves_table
+from cotstates.display.declarations import Annotations, Figure, Section, SmallTable, rows
 from cotstates.display.naming import state_titles
 from cotstates.display.share_basis import basis_of
 from cotstates.result.findings import Finding
@@ -71,6 +72,9 @@ class Trend(Analyser):
 
     def findings(self, run: Result) -> Iterable[Finding]:
         return trend_findings(run.tables, basis_of(run)) if "trend" in run.tables else ()
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        return curves_table(run) if "trend" in run.tables else None
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.trend.figures import FIGURES

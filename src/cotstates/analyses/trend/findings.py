@@ -54,7 +54,7 @@ def trend_findings(
         what.append("any other state's share" if has_trend else "any state's share")
     if what:
         yield Finding(
-            "From {first} to {last}, no lasting trend is shown in {what}.",
+            "From group {first} to {last}, no lasting trend is shown in {what}.",
             first=written(points["number"].min()),
             last=written(points["number"].max()),
             what=" or ".join(filter(None, [", ".join(what[:-1]), what[-1]])),
@@ -102,9 +102,9 @@ def every_change(tables: Mapping[str, pd.DataFrame]) -> list[Row]:
     return rows(tables["trend"]) + rows(tables["trend_transients"])
 
 
-def _span(transient: Row) -> str:
+def _span(transient: Row, noun: str = "") -> str:
     first, last = written(transient["first"]), written(transient["last"])
-    return f"at {first}" if first == last else f"from {first} to {last}"
+    return f"at {noun}{first}" if first == last else f"from {noun}{first} to {last}"
 
 
 def _changed(
@@ -114,11 +114,14 @@ def _changed(
     before, after = (_amount(row, row[side]) + unit for side in ("before", "after"))
     if "first" in row:
         moves = "is higher" if is_up else "is lower"
-        when, levels = f"{_span(row)} than before and after", f": {after} against {before}"
+        when, levels = (
+            f"{_span(row, 'group ')} than before and after",
+            f": {after} against {before}",
+        )
     else:
         moves, levels = "rises" if is_up else "falls", f", from {before} to {after}"
-        span = f"between {written(numbers.min())} and {written(numbers.max())}"
-        when = _place(row, "somewhere from ") or span
+        span = f"between groups {written(numbers.min())} and {written(numbers.max())}"
+        when = _place(row, "group ", "somewhere from ") or span
     return Finding(
         "{subject} {moves} by {size} {when}{levels}.{controls}",
         subject=subject,
@@ -175,12 +178,12 @@ def _size(row: Row) -> Finding:
     )
 
 
-def _place(row: Row, opening: str = "") -> str:
+def _place(row: Row, noun: str = "", opening: str = "") -> str:
     at = Estimate.read(row, "change_at")
     if not at.has_interval:
         return ""
     span = f" ({opening}{written(at.low)} to {written(at.high)})" if at.low < at.high else ""
-    return f"at {written(at.value)}{span}"
+    return f"at {noun}{written(at.value)}{span}"
 
 
 def _amount(row: Row, value: float, *, signed: bool = False) -> str:

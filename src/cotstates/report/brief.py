@@ -1,0 +1,189 @@
+"""What a run prints: its answer, how far to trust it, one small table and its warnings.
+
+Findings and warnings are taken by their rank until the lines are used. The report has them all.
+"""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, groupby, zip_longest
+from operator import attrgetter
+from typing import TypeVar
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from cotstates.analyses import registry
+from cotstates.analyses.base import Analyser
+from cotstates.display.declarations import SmallTable
+from cotstates.display.formats import counted
+from cotstates.display.share_basis import Basis, basis_of
+from cotstates.display.text import one_line
+from cotstates.result.findings import Finding, RunWarning
+from cotstates.result.method import stored_labeller
+from cotstates.result.rank import Rank
+from cotstates.result.record import Result
+from cotstates.traces.grading.grade import outcome
+
+WIDTH = 100
+MOST_LINES = 23
+"""At that width. The lines that say where the rest is come on top."""
+LONGEST_TEXT = 700
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """The part of a run that is printed. Every text is on one line."""
+
+    name: str
+    size: str
+    answers: Sequence[str]
+    limits: Sequence[str]
+    """The verdict on the states, then what else bears on trust."""
+    table: SmallTable | None
+    warnings: Sequence[str] = ()
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many findings, warnings and notes there are besides."""
+
+    def lines(self, width: int = WIDTH) -> list[Text]:
+        answers = (wrapped(f"- {text}", width, "bold", "  ") for text in self.answers)
+        parts = [
+            [Text(one_line(self.name, width), "bold"), *wrapped(self.size, width)],
+            list(chain(*answers)),
+            wrapped(" ".join(["How far to trust it:", *self.limits]), width),
+            list(_table_lines(self.table, width)) if self.table else [],
+            [line for text in self.warnings for line in warning_lines(text, width)],
+        ]
+        return [line for part in parts if part for line in (*part, Text())][:-1]
+
+    def rest(self) -> str:
+        """Such as "3 more findings and 1 note"; it may be nothing."""
+        counts = [counted(n, f"more {noun}") for noun, n in self.left_out.items() if n]
+        return ", ".join(counts)
+
+
+def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
+    """`lead` is an analysis that was just asked for: its main finding, table and warnings lead."""
+    names, analysers = run.states["name"].tolist(), registry.in_shown_order()
+    by_analysis = registry.findings_by_analysis(run)
+    every = sorted(chain(*by_analysis), key=attrgetter("rank"))
+    first = by_analysis[analysers.index(lead)][:1] if lead else []
+    every = [*first, *(each for each in every if each not in first)]
+    ranks = (Rank.EXPERIMENT, Rank.COMPARISON, Rank.DESCRIPTION)
+    answers = [*first, *(each for rank in ranks for each in _of_rank(by_analysis, rank))]
+    limits, warnings = _of_rank(by_analysis, Rank.LIMIT), urgent_warnings(run)
+    warnings.sort(key=lambda each: not (lead and each.source == lead.name))
+
+    def with_only(chosen: Sequence[Finding | RunWarning]) -> Brief:
+        told = [each for each in every if each in chosen]
+        main = [each for each in told if each in answers]
+        cited = list(dict.fromkeys(state for each in main for state in each.states))
+        tables = (each.small_table(run, cited) for each in [*filter(None, [lead]), *analysers])
+        shown = [each for each in warnings if each in chosen]
+        return Brief(
+            name=run.name,
+            size=_size(run),
+            answers=[_text(each.sentence(names)) for each in main],
+            limits=[_text(run.verdict), *(_text(e.sentence(names)) for e in told if e in limits)],
+            table=next(filter(None, tables), None),
+            warnings=list(map(_text, shown)),
+            left_out=Counter(
+                finding=len(every) - len(told),
+                warning=len(warnings) - len(shown),
+                note=len(run.warnings) - len(warnings),
+            ),
+        )
+
+    # A sentence may lean on the one before it, so a queue ends with the first that has no room.
+    chosen: list[Finding | RunWarning] = [*answers[:1], *warnings[:1]]
+    queues: list[Sequence[Finding | RunWarning]] = [answers[1:], limits, warnings[1:]]
+    while queues := [queue for queue in queues if queue]:
+        queue = queues.pop(0)
+        if len(with_only([*chosen, queue[0]]).lines()) <= MOST_LINES:
+            chosen.append(queue[0])
+            queues.append(queue[1:])
+    return with_only(chosen)
+
+
+def urgent_warnings(run: Result) -> list[RunWarning]:
+    """Those that call for action: the first of each source, then the second of each, and so on."""
+    urgent = (each for each in run.warnings if each.rank != Rank.DETAIL)
+    return _in_turn(list(own) for _, own in groupby(urgent, attrgetter("source")))
+
+
+def print_lines(lines: Iterable[Text], console: Console) -> None:
+    for line in lines:
+        console.print(line, soft_wrap=True)
+
+
+def width_of(console: Console) -> int:
+    return min(console.width, WIDTH) if console.is_terminal else WIDTH
+
+
+def wrapped(text: str, width: int, style: str = "", indent: str = "") -> list[Text]:
+    """Broken at spaces alone, so that a key or a path can be copied."""
+    lines = textwrap.wrap(
+        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [Text(line, style) for line in lines]
+
+
+def warning_lines(text: str, width: int) -> list[Text]:
+    lines = wrapped(f"Warning: {_text(text)}", width, indent="  ")
+    lines[0].stylize("yellow", 0, len("Warning:"))
+    return lines
+
+
+def _text(text: str) -> str:
+    return one_line(text, LONGEST_TEXT)
+
+
+def _of_rank(by_analysis: Sequence[Sequence[Finding]], rank: Rank) -> list[Finding]:
+    return _in_turn([each for each in own if each.rank == rank] for own in by_analysis)
+
+
+def _in_turn(queues: Iterable[Sequence[Item]]) -> list[Item]:
+    return [each for row in zip_longest(*queues) for each in row if each is not None]
+
+
+def _size(run: Result) -> str:
+    """It also explains the words that the findings use."""
+    counts, k = Counter(map(outcome, run.traces)), len(run.states)
+    outcomes = [
+        f"{counts[name]:,} {name.replace('_', ' ')}"
+        for name in ("right", "wrong", "cut_off", "unreadable")
+        if counts[name]
+    ]
+    if basis_of(run) != Basis.STATES:
+        states = f"A labeller marks each step with its role, one of {k} states"
+    elif stored_labeller(run.settings).has_predefined_states:
+        states = f"A step's state is its label, one of {k}"
+    else:
+        states = f"Steps that are alike were clustered, with no labels, into {counted(k, 'state')}"
+    traces = counted(len(run.traces), "trace") + f" ({', '.join(outcomes)})" * bool(outcomes)
+    return (
+        f"{traces}, split into {counted(len(run.steps), 'step')}. {states}. "
+        "Ranges are 95% intervals."
+    )
+
+
+def _table_lines(table: SmallTable, width: int) -> Iterator[Text]:
+    """Its columns of words give way where it is too wide."""
+    cells = [[one_line(cell) for cell in row] for row in (table.heads, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
+        widest = max(range(len(widths)), key=lambda c: (widths[c] * (1 + (c in table.words)), c))
+        widths[widest] -= 1
+    for number, row in enumerate(cells):
+        fitted = [_cell(cell, widths[c], c in table.words) for c, cell in enumerate(row)]
+        yield Text("  ".join(fitted).rstrip(), "" if number else "underline")
+
+
+def _cell(text: str, width: int, is_words: bool) -> str:
+    if cell_len(text) > width:
+        text = set_cell_size(text, max(width - 1, 0)) + "…"
+    padding = " " * (width - cell_len(text))
+    return text + padding if is_words else padding + text
