@@ -12,7 +12,7 @@ template: |-
     cotstates name RUN [FILE]       name a run's states and redraw it
     cotstates review RUN            a run's least confident steps, for you to correct
     cotstates audit RUN             check the roles on a random sample, and correct the shares
-    cotstates show RUN TRACE_ID     read any trace whole, here or as a page
+    cotstates show RUN [TRACE_ID]   the summary again, or any trace whole
     cotstates export RUN -o FILE    write the traces that meet a condition, given by --where
     cotstates log DIR ...           log deferred runs to MLflow
     cotstates cache [clear]         the cache's place and size

@@ -92,8 +92,8 @@ def read_steps(
     if extracted.n_windowed:
         warnings.append(
             note(
-                f"{extracted.n_windowed} of {len(traces)} traces were longer than model.window, and "
-                "were read in overlapping windows."
+                f"{extracted.n_windowed} of {len(traces)} traces were longer than model.window, "
+                "and were read in overlapping windows."
             )
         )
     n_split = sum(len(sizes) for sizes in extracted.step_sizes if sizes.any())

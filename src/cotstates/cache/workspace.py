@@ -11,11 +11,26 @@ from cotstates.arrays import Arrays
 from cotstates.cache.disk import Cache, Namespace
 from cotstates.embedding.base import Embedding
 from cotstates.errors import CotstatesError, require
+from cotstates.support.heartbeat import doing
 from cotstates.traces.records import Question
 
 log = logging.getLogger(__name__)
 
 ReadAhead = Literal["auto", "all", "none"]
+_ACTIVITIES = {
+    "loading": "Loading the data",
+    "generation": "Preparing to generate",
+    "grading": "Grading the answers",
+    "teaching": "Preparing the labeller",
+    "segmentation": "Splitting the traces into steps",
+    "reading": "Preparing to read the steps",
+    "embedding": "Making the steps' vectors",
+    "clustering": "Giving the steps their states",
+    "behaviour": "Estimating shares and differences",
+    "evidence": "Testing the states against their controls",
+    "outcomes": "Learning where traces go wrong",
+    "intervention": "Running the intervention",
+}
 
 
 class NotCached(CotstatesError):
@@ -54,7 +69,8 @@ class Workspace:
     def timed(self, stage: str) -> Iterator[None]:
         """Add the time spent in the block to the stage's total in `seconds`."""
         start = time.perf_counter()
-        yield
+        with doing(_ACTIVITIES.get(stage, "Analysing the states")):
+            yield
         name = f"seconds_{stage}"
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
 

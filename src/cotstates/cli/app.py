@@ -29,12 +29,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cotstates.cli import commands
+from cotstates.cli.console_log import console_log
 from cotstates.cli.job_folder import JobFolder, written_by_hydra
 from cotstates.cli.sweep import SweepPlan, after_sweep
 from cotstates.errors import CotstatesError, require
 from cotstates.store.metadata import given_uri, is_remote
 from cotstates.store.output import FileConflict
 from cotstates.support import credentials
+from cotstates.support.heartbeat import doing, heartbeat
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +67,8 @@ def main() -> None:
     _quieten_mlflow()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come here, and are shown once
     try:
-        if sys.argv[1:] and sys.argv[1] in commands.NAMES:
-            commands.run(sys.argv[1:])
-        else:
-            credentials.refuse_keys(sys.argv[1:])
-            sys.argv[1:] = _without_credentials(_merge_dictionaries(_quoted(sys.argv[1:])))
-            with after_sweep:
-                hydra.main("pkg://cotstates.conf", "config", version_base="1.3")(task)()
+        with heartbeat():
+            _dispatch()
     except KeyboardInterrupt as interrupt:
         print("Interrupted. The same command resumes from the cache.", file=sys.stderr)
         sys.exit(143 if isinstance(interrupt, Terminated) else 130)
@@ -81,6 +78,17 @@ def main() -> None:
         sys.exit(_error_message(error))
 
 
+def _dispatch() -> None:
+    if sys.argv[1:] and sys.argv[1] in commands.NAMES:
+        with doing(f"Running {sys.argv[1]}"):
+            commands.run(sys.argv[1:])
+        return
+    credentials.refuse_keys(sys.argv[1:])
+    sys.argv[1:] = _without_credentials(_merge_dictionaries(_quoted(sys.argv[1:])))
+    with doing("Running"), after_sweep:
+        hydra.main("pkg://cotstates.conf", "config", version_base="1.3")(task)()
+
+
 def task(composed: DictConfig) -> float:
     """One job. Its result is the objective, for sweepers that optimise."""
     interrupt_on_sigterm()  # a launcher's worker is a process of its own
@@ -88,21 +96,45 @@ def task(composed: DictConfig) -> float:
     job = HydraConfig.get()
     in_sweep = job.mode == RunMode.MULTIRUN
     logging.raiseExceptions = False  # on a full disk, each line of the log would be a traceback
-    folder = JobFolder.of(composed, job)
+    folder, label = JobFolder.of(composed, job), f"Job {job.job.num}" if in_sweep else ""
+    verbose = composed.get("verbose") is True
     try:
         folder.guard_log()
         _refuse_shadowed_configs(job.runtime)
         with chdir(job.runtime.cwd):  # paths are the user's, wherever a launcher starts the job
             sweep = SweepPlan.load(Path(job.sweep.dir)) if in_sweep else None
             credentials.redact_files(written_by_hydra(job))
-            return _run(composed, dict(job.runtime.choices), folder, sweep)
+            label += f", {_swept(sweep, job.overrides.task)}" if sweep and sweep.keys else ""
+            shown = console_log(verbose=verbose, sweep_id=sweep.id if sweep else None)
+            with heartbeat(), shown, doing(label or "Starting"):
+                return _run(composed, dict(job.runtime.choices), folder, sweep, label)
     except Exception as error:
         cause = _error_message(error)
         # A single run that is refused its folder leaves nothing there.
-        folder.fail(cause, write_error_file=in_sweep or not isinstance(error, FileConflict))
+        with console_log(verbose=False, sweep_id=None):
+            is_written = in_sweep or not isinstance(error, FileConflict)
+            line = f"{label}: failed. {_gist(error)}" if in_sweep and not verbose else ""
+            folder.fail(cause, write_error_file=is_written, line=line)
         # A cluster's launcher shows nothing of a job but this.
         summary = f"Job {job.job.num} was the first to fail. {cause}" if in_sweep else ""
         raise JobFailed(summary) from None
+
+
+def _swept(sweep: SweepPlan, overrides: Sequence[str]) -> str:
+    """What sets a job apart from the others."""
+    from cotstates.cli.job_tracking import swept_name
+
+    given = {key.lstrip("+"): value for key, _, value in (o.partition("=") for o in overrides)}
+    values = {key: given[key].strip("'\"") for key in sweep.keys if key in given}
+    return credentials.redact(swept_name("", values, sweep.paths).removesuffix(" · "))
+
+
+def _gist(error: Exception) -> str:
+    """The cause in one line. The job's error.txt has all of it."""
+    from cotstates.display.text import one_line
+
+    text = str(error) if isinstance(error, _EXPECTED_ERRORS) else repr(error)
+    return one_line(credentials.redact(text), 200)
 
 
 def interrupt_on_sigterm() -> None:
@@ -118,7 +150,11 @@ def _live_if_server(uri: str | None) -> str:
 
 
 def _run(
-    composed: DictConfig, choices: dict[str, Any], folder: JobFolder, sweep: SweepPlan | None
+    composed: DictConfig,
+    choices: dict[str, Any],
+    folder: JobFolder,
+    sweep: SweepPlan | None,
+    label: str,
 ) -> float:
     from cotstates import presets  # slow, and `--help` needs none of them
     from cotstates.cli import config
@@ -157,7 +193,7 @@ def _run(
     is_optimising = sweep is not None and not sweep.is_grid
     from cotstates.cli.job import run_job  # a mistake never waits for the pipeline's imports
 
-    return run_job(settings, metadata, folder, upcoming, needs_objective=is_optimising)
+    return run_job(settings, metadata, folder, upcoming, needs_objective=is_optimising, label=label)
 
 
 def _quieten_mlflow() -> None:

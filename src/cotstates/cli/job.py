@@ -14,15 +14,16 @@ from cotstates.cache.workspace import NotCached, Workspace
 from cotstates.cli.config import Settings
 from cotstates.cli.job_folder import JobFolder
 from cotstates.cli.job_tracking import tracked
+from cotstates.cli.terminal import job_line, print_run
 from cotstates.embedding.base import Embedding
 from cotstates.errors import CotstatesError, require
 from cotstates.pipeline.run import run_pipeline
 from cotstates.pipeline.shards import fill_shard, missing_shards
-from cotstates.report.summary import print_summary
 from cotstates.result.record import Result
 from cotstates.store.metadata import SWEEP_TAG, DataLoadError, RunMetadata, now
 from cotstates.store.output import FileConflict
 from cotstates.store.run_folder import check_inputs, check_writable, figure_formats, save_run
+from cotstates.support.heartbeat import doing
 from cotstates.support.mappings import prefixed
 from cotstates.traces.loading.datasets import Dataset, load_dataset
 
@@ -36,10 +37,12 @@ def run_job(
     upcoming: Sequence[Embedding] = (),
     *,
     needs_objective: bool = False,
+    label: str = "",
 ) -> float:
     """Run a job in its folder. Returns the objective; NaN for a shard, or if it is undefined.
 
-    `upcoming` are the embeddings of the sweep's other jobs, which the same pass can serve.
+    `upcoming` are the embeddings of the sweep's other jobs, which the same pass can serve. A
+    sweep's job has a `label`, and prints one line.
     """
     options, folder = settings.options, job.folder
     workspace = Workspace(
@@ -69,20 +72,30 @@ def run_job(
     with tracked(options.tracking, metadata, folder) as tracked_job:
         analysis = replace(_analyse(settings, workspace, folder), name=metadata.name)
         metadata = replace(_with_reader(metadata, analysis, workspace.device), end_time=now())
-        analysis = save_run(
-            analysis,
-            folder,
-            figures=options.figures,
-            pdf=options.pdf,
-            metadata=metadata,
-            configs=job.configs,
-        )
+        with doing("Drawing the figures and the report" if options.figures else "Saving the run"):
+            analysis = save_run(
+                analysis,
+                folder,
+                figures=options.figures,
+                pdf=options.pdf,
+                metadata=metadata,
+                configs=job.configs,
+            )
         for metric, reason in analysis.omitted.items():
             log.debug("%s is left out: %s", metric, reason)
-        print_summary(analysis, console)
-        console.out(f"\nRun folder: {folder}")
-        console.out("\n".join(tracked_job.send(metadata)))
-        return _objective(analysis, options.objective, needs_objective)
+        is_one_line = bool(label) and not options.verbose
+        if not is_one_line:
+            print_run(analysis, "verbose=true", verbose=options.verbose)
+            console.out(f"Run folder: {folder}\nReport:     {(folder / 'report.html').as_uri()}")
+        with doing("Logging to MLflow"):
+            links = "\n".join(tracked_job.send(metadata))
+        objective = _objective(analysis, options.objective, needs_objective)
+        if is_one_line:
+            log.debug(links)
+            score = f", {options.objective} {objective:.3g}" * needs_objective
+            links = job_line(label, analysis) + score
+        console.out(links)
+        return objective
 
 
 def _analyse(settings: Settings, workspace: Workspace, folder: Path) -> Result:
@@ -113,7 +126,7 @@ def _pipeline_job(settings: Settings, dataset: Dataset, workspace: Workspace) ->
         workspace=workspace,
         generation=settings.generation,
         grader=settings.dataset.grader,
-        tsne=settings.options.figures,
+        tsne=settings.options.tsne if settings.options.figures else False,
         keep_vectors=settings.options.keep_vectors,
         earlier=settings.earlier,
         judge=settings.judge,

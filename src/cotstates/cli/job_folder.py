@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
+from cotstates.cli.console_log import ONLY_IN_THE_FILE
 from cotstates.errors import CotstatesError
 from cotstates.store.output import FileConflict, Output, recover
 from cotstates.support.credentials import redact
@@ -56,12 +57,17 @@ class JobFolder:
         self._save_configs()
         log.debug("Started: %s", self.folder)
 
-    def fail(self, cause: str, *, write_error_file: bool) -> None:
-        """Say why at once, since Hydra would wait for the end of the sweep."""
+    def fail(self, cause: str, *, write_error_file: bool, line: str = "") -> None:
+        """Say why at once, since Hydra would wait for the end of the sweep.
+
+        The terminal gets a `line` in place of the cause, if there is one.
+        """
         if not write_error_file:
             self._close_log()
         with suppress(OSError):  # if the log cannot be opened, the terminal has it already
-            log.error(cause)
+            if line:
+                log.error(line)
+            log.error(cause, extra=ONLY_IN_THE_FILE if line else None)
         if write_error_file:
             with suppress(CotstatesError):  # a user's own error.txt stays
                 self._failure.replace({ERROR_FILE: f"{cause}\n".encode()})

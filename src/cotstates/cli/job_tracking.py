@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cotstates.cli.config import Tracking
 from cotstates.cli.sweep import NAMING_KEYS, SweepPlan
+from cotstates.errors import CotstatesError
 from cotstates.store.metadata import (
     ALWAYS_NUMERIC,
     SWEEP_TAG,
@@ -20,10 +21,12 @@ from cotstates.store.metadata import (
     log_command,
     now,
     save_uri,
+    saved_uri,
 )
 from cotstates.store.output import FileConflict
 from cotstates.support.credentials import may_be_a_key, redact
 from cotstates.support.files import write_atomically
+from cotstates.support.heartbeat import doing
 from cotstates.support.mappings import flatten
 
 if TYPE_CHECKING:
@@ -115,9 +118,10 @@ def tracked(tracking: Tracking, metadata: RunMetadata, folder: Path) -> Iterator
     with ExitStack() as stack:
         try:
             if tracking.mode == "live":
-                from cotstates.store.tracking import TrackingStore
+                with doing("Opening MLflow"):
+                    from cotstates.store.tracking import TrackingStore
 
-                store = TrackingStore(tracking.uri)
+                    store = TrackingStore(tracking.uri)
                 job.uri, job.live = store.uri, (store, stack.enter_context(store.run(metadata)))
             has_begun = True
             job.save_unfinished(metadata)  # kill -9 gives no warning
@@ -135,6 +139,19 @@ def tracked(tracking: Tracking, metadata: RunMetadata, folder: Path) -> Iterator
             raise
         with suppress(OSError):  # beside its whole run, the file is harmless
             (folder / UNFINISHED).unlink()
+
+
+def sweep_links(folder: Path, top: Path) -> list[str]:
+    """Where MLflow has the sweep under `top`, or how to log it. `folder` is one of its runs."""
+    metadata = RunMetadata.load(folder)
+    uri = saved_uri(folder, metadata)
+    if metadata.params.get("tracking.mode") == "live":
+        from cotstates.store.tracking import TrackingStore
+
+        with suppress(CotstatesError):
+            for run in TrackingStore(uri, must_exist=True).find(metadata.key)[:1]:
+                return [f"Side by side: {run.figures_link}"]
+    return [f"To log it:  {log_command(top, uri)}"]
 
 
 def _distinguishing_part(value: Any, all_values: Sequence[Any]) -> str:

@@ -1,12 +1,14 @@
 """A sweep: what its jobs know of each other, and what happens before and after them."""
 
 import json
+import logging
 import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +30,10 @@ from cotstates.support.files import json_bytes
 SWEEP_FILE = "sweep.json"
 NAMING_KEYS = ("dataset.path", "model.name")
 """The keys whose values name a job by themselves, without the key."""
+_LAUNCHERS_THAT_LIST_JOBS = (
+    "hydra._internal.core_plugins.basic_launcher",
+    "hydra_plugins.hydra_joblib_launcher._core",
+)
 after_sweep = ExitStack()
 """What the command does last, however the sweep ends."""
 
@@ -82,6 +88,10 @@ class PlanSweep(Callback):
         )
         with _exit_on_error():
             output.update(sweep.as_file())
+        for launcher in _LAUNCHERS_THAT_LIST_JOBS:  # each job prints a line of its own
+            logging.getLogger(launcher).setLevel(logging.WARNING)
+        print(f"Sweep folder: {output.folder}")
+        after_sweep.push(partial(_conclude, output.folder))
         if "joblib" in config.hydra.launcher._target_ and config.tracking.mode == "live":
             after_sweep.callback(_kill_orphaned_runs, config.tracking.uri, sweep.id)
 
@@ -100,6 +110,21 @@ def _exit_on_error() -> Iterator[None]:
         yield
     except CotstatesError as error:
         sys.exit(f"Error: {error}")
+
+
+def _conclude(top: Path, kind: type[BaseException] | None, *_: object) -> None:
+    """Print what the jobs that finished show together, also if others failed."""
+    from cotstates.store.run_format import MANIFEST
+
+    if kind and issubclass(kind, KeyboardInterrupt):
+        return
+    started = (top / SWEEP_FILE).stat().st_mtime  # an earlier sweep may have left runs here
+    if folders := sorted(f.parent for f in top.rglob(MANIFEST) if f.stat().st_mtime >= started):
+        from cotstates.cli.job_tracking import sweep_links
+        from cotstates.cli.terminal import print_decision
+
+        print_decision(folders, top)
+        print(*sweep_links(folders[-1], top), sep="\n")
 
 
 def _record_reserved(output: Output) -> None:

@@ -35,6 +35,7 @@ from cotstates.llm.checkpoints import adapter_base, commit_of, loading_errors
 from cotstates.llm.devices import device_name, resolve_device, resolve_dtype
 from cotstates.llm.kernels import attention_implementation, replace_linear_layers
 from cotstates.llm.settings import Model
+from cotstates.support.heartbeat import doing
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +80,8 @@ def load_network(model: Model, *, random_weights: bool = False) -> PreTrainedMod
         _loaded.clear()
         gc.collect()
         torch.cuda.empty_cache()
-        network = (_random if random_weights else _pretrained)(model).eval()
+        with doing(f"Loading {model.name}"):
+            network = (_random if random_weights else _pretrained)(model).eval()
         require_causal(model.name, network)
         replace_linear_layers(network, int8=model.int8)
         log.info("%s runs on %s, in %s.", model.name, devices_of(network), resolve_dtype(model))

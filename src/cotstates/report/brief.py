@@ -5,8 +5,8 @@ Findings and warnings are taken by their rank until the lines are used. The repo
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
 from operator import attrgetter
 from typing import TypeVar
@@ -44,8 +44,8 @@ class Brief:
     limits: Sequence[str]
     """The verdict on the states, then what else bears on trust."""
     table: SmallTable | None
-    warnings: Sequence[str] = ()
-    left_out: Counter[str] = field(default_factory=Counter)
+    warnings: Sequence[str]
+    left_out: Mapping[str, int]
     """How many findings, warnings and notes there are besides."""
 
     def lines(self, width: int = WIDTH) -> list[Text]:
@@ -60,9 +60,8 @@ class Brief:
         return [line for part in parts if part for line in (*part, Text())][:-1]
 
     def rest(self) -> str:
-        """Such as "3 more findings and 1 note"; it may be nothing."""
-        counts = [counted(n, f"more {noun}") for noun, n in self.left_out.items() if n]
-        return ", ".join(counts)
+        """Such as "3 more findings, 1 note"; it may be nothing."""
+        return ", ".join(counted(n, noun) for noun, n in self.left_out.items() if n)
 
 
 def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
@@ -90,11 +89,11 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
             limits=[_text(run.verdict), *(_text(e.sentence(names)) for e in told if e in limits)],
             table=next(filter(None, tables), None),
             warnings=list(map(_text, shown)),
-            left_out=Counter(
-                finding=len(every) - len(told),
-                warning=len(warnings) - len(shown),
-                note=len(run.warnings) - len(warnings),
-            ),
+            left_out={
+                "more finding": len(every) - len(told),
+                "more warning": len(warnings) - len(shown),
+                "note": len(run.warnings) - len(warnings),
+            },
         )
 
     # A sentence may lean on the one before it, so a queue ends with the first that has no room.
@@ -158,11 +157,11 @@ def _size(run: Result) -> str:
         if counts[name]
     ]
     if basis_of(run) != Basis.STATES:
-        states = f"A labeller marks each step with its role, one of {k} states"
+        states = f"An automatic labeller marks each with one of {k} roles, its state"
     elif stored_labeller(run.settings).has_predefined_states:
-        states = f"A step's state is its label, one of {k}"
+        states = f"Each has one of {k} labels, its state"
     else:
-        states = f"Steps that are alike were clustered, with no labels, into {counted(k, 'state')}"
+        states = f"Those that are alike were clustered, with no labels, into {counted(k, 'state')}"
     traces = counted(len(run.traces), "trace") + f" ({', '.join(outcomes)})" * bool(outcomes)
     return (
         f"{traces}, split into {counted(len(run.steps), 'step')}. {states}. "

@@ -74,7 +74,7 @@ def settings(
 def cautions(
     corpus: Corpus, traces: Sequence[Trace], method: Method, token_limit: int | None
 ) -> list[str]:
-    """`token_limit` is the `max_new_tokens` of a run that wrote the traces, and did not load them."""
+    """`token_limit` is `max_new_tokens`, if this run wrote the traces and did not load them."""
     found = partial_thinking_warnings(traces)
     reader = last_part(method.model.name)
     embedding = method.embedding

@@ -119,8 +119,8 @@ def _markup_states(
             one, other = names[rates.argmax()], names[rates.argmin()]
             doubt = Finding(
                 "{state} may be {one}'s formatting, not its reasoning: it has {most:.0%} of "
-                "{one}'s steps and {least:.0%} of {other}'s, and {habit:.0%} of {one}'s steps in it "
-                "hold {kind}, against {usual:.0%} of all {other}'s steps.",
+                "{one}'s steps and {least:.0%} of {other}'s, and {habit:.0%} of {one}'s steps in "
+                "it hold {kind}, against {usual:.0%} of all {other}'s steps.",
                 state=State(int(state)),
                 one=one,
                 other=other,

@@ -1,4 +1,4 @@
-"""Whether the sides move through the states differently, and whether the states foretell a grade."""
+"""Whether the sides move through the states differently, and whether states foretell a grade."""
 
 import math
 from collections.abc import Iterator, Sequence

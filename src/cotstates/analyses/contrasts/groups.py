@@ -239,8 +239,8 @@ def _power_caveat(contrast: str, results: list[ChainTest], are_of_rest: bool) ->
         return Evidence()
     if are_of_rest:
         return warning(
-            f"With {len(results)} groups to test, some have too few questions for any difference in "
-            "their transitions to be shown. That is no evidence that they are like the rest."
+            f"With {len(results)} groups to test, some have too few questions for any difference "
+            "in their transitions to be shown. That is no evidence that they are like the rest."
         )
     sides = "right and wrong traces" if contrast == "correct" else "the groups"
     return warning(

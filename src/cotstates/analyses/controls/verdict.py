@@ -119,7 +119,8 @@ def _agreement_with_labels(
     elif "role_ami" in metrics:
         ami = metrics["role_ami"]
         yield Finding(
-            "they {degree} agree with the step labels (adjusted mutual information {ami:z.2f}, of at most 1)",
+            "they {degree} agree with the step labels (adjusted mutual information "
+            "{ami:z.2f}, of at most 1)",
             degree="hardly" if ami < 0.1 else "partly" if ami < 0.6 else "largely",
             ami=ami,
         )
@@ -134,8 +135,8 @@ def _skill_of_the_labeller(metrics: Mapping[str, float]) -> Iterator[Finding]:
         )
     elif "n_real_examples" in metrics:
         yield Finding(
-            "On {n:,.0f} real steps of writers or subjects that it never saw, the labeller "
-            "matched a strong model's labels {accuracy:.0%} of the time",
+            "The labeller matched a strong model's labels on {accuracy:.0%} of {n:,.0f} real steps "
+            "from writers or subjects that it never saw",
             n=metrics["n_real_examples"],
             accuracy=metrics["example_accuracy"],
         )

@@ -15,7 +15,6 @@ from cotstates.analyses.sweeps.design import Sweep
 from cotstates.display.declarations import Figure, Section, rows
 from cotstates.display.share_basis import basis_of
 from cotstates.result.findings import Finding
-from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.traces.rest import comparable_groups
 

@@ -8,7 +8,6 @@ import pandas as pd
 from cotstates.analyses.profile.differences import survives_headings, tested_differences
 from cotstates.analyses.profile.shares import overall, why_withheld
 from cotstates.display.declarations import Row, rows
-from cotstates.display.formats import percent
 from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State, TraceId
@@ -27,7 +26,7 @@ CATCH_ALL = 0.8
 """Of the tokens."""
 SHRUNK = 2 / 3
 """A difference that falls below this much of itself without headings is given both ways."""
-SAME_GAP = 0.005
+SAME_GAP = 0.001
 STUCK_SHARE, STUCK_REPEATS = 0.2, 10
 """A trace is stuck if loops take so much of it, and one passage comes back so often."""
 _OPENINGS = {
@@ -199,17 +198,16 @@ def _sides(row: Row) -> tuple[str, str]:
     return group_title(row["a"]), "the rest" if row["b"] == REST else group_title(row["b"])
 
 
-def _levels(row: Row, profile: pd.DataFrame) -> str:
+def _levels(row: Row, profile: pd.DataFrame) -> list[float]:
     """Both sides' shares, unless the gap rests on other traces than they do, as paired ones."""
     keys = [(row["a"], ""), (row["b"], "")]
     if row["contrast"] == "correct":
         keys = [(row["within"], "wrong"), (row["within"], "right")]
     elif row["b"] == REST:
-        return ""
+        return []
     shares = profile[profile["state"] == row["state"]].set_index(["group", "outcome"])
     a, b = (shares["token_share"].get(key, np.nan) for key in keys)
-    is_same = abs(a - b - row["difference"]) < SAME_GAP
-    return f": {percent(a)} against {percent(b)}" if is_same else ""
+    return [a, b] if abs(a - b - row["difference"]) < SAME_GAP else []
 
 
 def _difference(row: Row, profile: pd.DataFrame) -> Finding:
@@ -219,6 +217,10 @@ def _difference(row: Row, profile: pd.DataFrame) -> Finding:
         100 * row["no_headings_difference" if "no_headings_difference" in row else "difference"]
     )
     is_shrunk = plain < SHRUNK * abs(100 * row["difference"])
+    levels = _levels(row, profile)
+    # Whole points, unless a reader who subtracts the two shares would get another gap.
+    whole = [round(100 * x) for x in (*levels, row["difference"])]
+    digits = int(low < 2 or (bool(levels) and whole[0] - whole[1] != whole[2]))
     if pd.isna(row["matched_low"]):
         control = "too few traces are of equal length to rule length out"
     elif row["matched_p_holm"] <= ALPHA and row["matched_difference"] * row["difference"] > 0:
@@ -228,8 +230,8 @@ def _difference(row: Row, profile: pd.DataFrame) -> Finding:
     return Finding(
         "In {a}, {state} takes {more} of the tokens than in {b}{levels} (gap {points.value:{spec}} "
         "points, {points.low:{spec}} to {points.high:{spec}}){without}; {control}.",
-        levels=_levels(row, profile),
-        spec=".0f" if low >= 2 else ".1f",
+        levels=": " * bool(levels) + " against ".join(f"{x:.{digits}%}" for x in levels),
+        spec=f".{digits}f",
         without=f", but only {plain:.1f} without bare headings" if is_shrunk else "",
         a=a,
         b=b,

@@ -110,25 +110,27 @@ def _span(transient: Row, noun: str = "") -> str:
 def _changed(
     row: Row, subject: Finding, numbers: "pd.Series[float]", at_most: Row | None
 ) -> Finding:
-    unit, is_up = "" if row["measure"] == LENGTH else "%", row["change"] > 0
+    unit, is_up = " tokens" if row["measure"] == LENGTH else "%", row["change"] > 0
     before, after = (_amount(row, row[side]) + unit for side in ("before", "after"))
+    has_levels = not pd.isna(row["before"])
     if "first" in row:
-        moves = "is higher" if is_up else "is lower"
-        when, levels = (
-            f"{_span(row, 'group ')} than before and after",
-            f": {after} against {before}",
-        )
+        moves, when = "is higher" if is_up else "is lower", _span(row, "group ")
+        template = "{subject} {moves} {when} than before and after"
+        template += ": {after} against {before}" * has_levels + " (gap {size})."
     else:
-        moves, levels = "rises" if is_up else "falls", f", from {before} to {after}"
+        moves = "rises" if is_up else "falls"
         span = f"between groups {written(numbers.min())} and {written(numbers.max())}"
         when = _place(row, "group ", "somewhere from ") or span
+        template = "{subject} {moves} {when}"
+        template += ": from {before} to {after}" * has_levels + " (by {size})."
     return Finding(
-        "{subject} {moves} by {size} {when}{levels}.{controls}",
+        template + "{controls}",
         subject=subject,
         moves=moves,
         size=_size(row),
         when=when,
-        levels="" if pd.isna(row["before"]) else levels,
+        before=before,
+        after=after,
         controls="".join(f" {sentence}" for sentence in _controls(row, at_most)),
     )
 
@@ -140,10 +142,8 @@ def _controls(row: Row, at_most: Row | None) -> Iterator[str]:
         yield "Too few traces are of equal length to rule length out."
     else:
         alone = _amount(row, row["length_change"], signed=True)
-        holds = (
-            "and the change holds" if holds_at_equal_length(row) else "but the change is not shown"
-        )
-        yield f"Length alone would give {alone}, {holds} among traces of equal length."
+        holds = "holds" if holds_at_equal_length(row) else "is not shown"
+        yield f"That {holds} among traces of equal length; length alone would give {alone} points."
     if row["no_headings_p"] > ALPHA or row["no_headings_change"] * row["change"] < 0:
         yield "It may be layout: it is not shown once bare headings are left out."
     if row["measure"] == ACCURACY and at_most and "first" not in row:
@@ -171,7 +171,7 @@ def _size(row: Row) -> Finding:
     found, is_length = Estimate.read(row, "change"), row["measure"] == LENGTH
     scale = (1 if is_length else 100) * (1 if found.value > 0 else -1)
     return Finding(
-        "{size.value:{spec}} {unit} ({size.low:{spec}} to {size.high:{spec}})",
+        "{size.value:{spec}} {unit}, {size.low:{spec}} to {size.high:{spec}}",
         size=Estimate(scale * found.value, *sorted([scale * found.low, scale * found.high])),
         spec="z,.0f" if is_length else "z.1f",
         unit="tokens" if is_length else "points",

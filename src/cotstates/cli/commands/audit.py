@@ -13,15 +13,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from omegaconf import OmegaConf
-from rich.console import Console
-from rich.text import Text
 from yaml import YAMLError
 
 from cotstates import presets
 from cotstates.analyses.audit import Audit
 from cotstates.analyses.audit.labels import role_states
+from cotstates.analyses.registry import ANALYSERS
 from cotstates.api import AUDIT_STEPS, Analysis, load_run
 from cotstates.cli import commands
+from cotstates.cli.terminal import print_run
 from cotstates.display.text import one_line
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.judge import Judge
@@ -40,11 +40,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-n", "--steps", type=int, help=f"how many to draw; default: {AUDIT_STEPS}")
     add("-o", "--output", type=Path, help="the .csv or .xlsx file to write; default: audit.csv")
     add("--labels", type=Path, action="append", metavar="SHEET", help="a filled sheet; repeatable")
-    add("--labels-model", metavar="NAME", help="the model that filled it, if no person did")
+    add("--labels-model", metavar="NAME", help="the model that filled it, if one did")
     add("--judge-url", metavar="URL", help="an OpenAI-compatible server: http://localhost:8000/v1")
     add("--judge-model", metavar="NAME", help="the judge's name on that server")
     add("--judge-api-key-env", metavar="VARIABLE", help="the variable that holds its key")
     add("--judge", action="append", metavar="KEY=VALUE", help="such as budget=0; repeatable")
+    add("--verbose", action="store_true", help="print every finding, metric and warning")
     add("--cache-dir", help="for the judge's replies; default: the user's cache folder")
 
 
@@ -75,9 +76,9 @@ def run(arguments: Namespace) -> None:
                 cache_dir=arguments.cache_dir,
             )
             rewrite(audited, folder)
-    _print(stored, audited)
+    _print(stored, audited, verbose=arguments.verbose)
     if arguments.labels and not arguments.labels_model:
-        print("If a model filled the sheet, run this again with --labels-model NAME.")
+        print("If a model filled the sheet, run this again with --labels-model NAME to credit it.")
     print(f"Corrected: {folder / 'report.html'}")
     _update_mlflow(folder)
 
@@ -109,14 +110,9 @@ def _draw(folder: Path, n: int, file: Path) -> None:
     print(f"  {shlex.join(['cotstates', 'audit', str(folder), '--labels', str(file)])}")
 
 
-def _print(stored: Analysis, audited: Analysis) -> None:
-    console = Console()
-    for sentence in audited.summary:
-        console.print(Text(one_line(sentence) + "\n", "bold"))
-    console.print(*Audit().terminal(audited))
-    for warning in audited.warnings:
-        if warning.source == Audit.name:
-            console.print(Text.assemble(("Warning: ", "yellow"), one_line(warning)))
+def _print(stored: Analysis, audited: Analysis, *, verbose: bool) -> None:
+    audit = next(each for each in ANALYSERS if isinstance(each, Audit))
+    print_run(audited, "--verbose", verbose=verbose, lead=audit)
     before, after = (
         int(each.tables["audit_labels"]["is_replaced"].sum()) if "audit" in each.tables else 0
         for each in (stored, audited)

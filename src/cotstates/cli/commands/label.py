@@ -14,10 +14,13 @@ from cotstates.cache.disk import Cache
 from cotstates.cache.workspace import Workspace
 from cotstates.cli.commands import new_folder
 from cotstates.cli.config import compose_dataset
+from cotstates.display.formats import percent
+from cotstates.display.naming import text_of
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.display.text import csv_text, one_line
 from cotstates.errors import CotstatesError, require
 from cotstates.pipeline.label import label_traces
+from cotstates.result.record import Result
 from cotstates.states.calls import CALL
 from cotstates.store.output import Output
 from cotstates.store.run_folder import reporting_damage, run_output
@@ -78,22 +81,30 @@ def run(arguments: Namespace) -> None:
     output.replace(dict(zip(names, contents, strict=True)))
 
     print(f"{len(steps)} steps in {len(traces)} of {len(dataset.traces)} traces")
-    print("State   Here  In the run")
-    # Both count every step as it is marked. The run's own shares may be corrected by an audit.
-    tables = steps, fitted.steps
-    for state in fitted.states.to_dict("records"):
-        here, there = ((table["state"] == state["state"]).mean() for table in tables)
-        title = one_line(state["name"] or state["words"], 50)
-        print(f"{state['state']:>5} {here:>6.0%} {there:>11.0%}  {title}")
-    if (is_new := steps["state"] >= len(fitted.states)).any():
-        print(f"{len(fitted.states):>5} {is_new.mean():>6.0%} {0:>11.0%}  {CALL}")
+    _print_shares(steps, fitted)
     if basis_of(fitted) != Basis.STATES:
         print("Both are shares of all steps as the labeller marks them, which no audit corrects.")
     if steps["surprise"].notna().any():
-        print(f"Surprise: {steps['surprise'].mean():.2f} bits a transition")
+        here, there = (table["surprise"].mean() for table in (steps, fitted.steps))
+        own = f", against {there:.2f} in the run" if pd.notna(there) else ""
+        print(f"Surprise: {here:.2f} bits a transition{own}; higher is less expected")
     if "risk" in traces:
         print(f"Risk of a wrong answer: {traces['risk'].mean():.0%} on average")
     print(f"Written to {folder}")
+
+
+def _print_shares(steps: pd.DataFrame, fitted: Result) -> None:
+    """Both count every step as it is marked. The run's own shares may be corrected by an audit."""
+    titles = [
+        one_line(text_of(row["name"]) or f"{row['state']}: {row['words']}", 50)
+        for row in fitted.states.to_dict("records")
+    ]
+    titles += [CALL] * bool((steps["state"] >= len(titles)).any())
+    width = max(map(len, [*titles, "Share of steps"]))
+    print(f"{'Share of steps':<{width}}  Here  In the run")
+    for state, title in enumerate(titles):
+        here, there = (percent((each["state"] == state).mean()) for each in (steps, fitted.steps))
+        print(f"{title:<{width}}  {here:>4}  {there:>10}")
 
 
 def _import(module: str) -> None:

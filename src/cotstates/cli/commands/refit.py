@@ -3,13 +3,13 @@
 Each number of states and each seed gets a run folder, and `cotstates compare` takes them all.
 """
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from cotstates.cli.commands import new_folder
+from cotstates.cli.terminal import job_line, print_decision, print_run
 from cotstates.errors import require
 from cotstates.pipeline.refit import refit
 from cotstates.presets import preset_names
@@ -46,6 +46,11 @@ def run(arguments: Namespace) -> None:
     for folder, (clustering, seed) in jobs.items():
         result = refit(stored, clustering, None, seed)
         save_run(result, folder, figures=arguments.figures, pdf=False)
-        print(f"{folder}\n  {result.verdict}")
-    print(f"\nTo compare them: cotstates compare {shlex.quote(str(top))}")
-    print(f"To log them:     {log_command(top, None)}")
+        if len(jobs) > 1:
+            print(job_line(folder.name, result))
+        else:
+            print_run(result, "`cotstates show RUN --verbose`", verbose=False)
+            print(f"Run folder: {folder}")
+    if len(jobs) > 1:
+        print_decision(list(jobs), top)
+    print(f"To log {'them' if len(jobs) > 1 else 'it'}: {log_command(top, None)}")

@@ -1,6 +1,6 @@
-"""Read traces of a run whole, with each step's state: in the terminal, or as a page.
+"""Print a run's summary again, or read some of its traces whole, with each step's state.
 
-Name them by trace_id, or choose them by a condition as for `cotstates export`.
+Name the traces by trace_id, or choose them by a condition as for `cotstates export`.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
+from cotstates.cli.terminal import print_run
 from cotstates.display.formats import counted
 from cotstates.display.text import one_line
 from cotstates.errors import CotstatesError, require
@@ -27,10 +28,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("ids", nargs="*", metavar="TRACE_ID")
     parser.add_argument("--where", metavar="CONDITION", help="in place of ids")
     parser.add_argument("-o", "--output", type=Path, help="an .html file; default: print them")
+    parser.add_argument("--verbose", action="store_true", help="every finding, metric and warning")
 
 
 def run(arguments: Namespace) -> None:
     file: Path | None = arguments.output and arguments.output.expanduser()
+    if not (arguments.ids or arguments.where or file):
+        print_run(read_run(arguments.run), "--verbose", verbose=arguments.verbose)
+        print(f"Report: {(arguments.run.expanduser().resolve() / 'report.html').as_uri()}")
+        return
+    require(not arguments.verbose, "--verbose is for the summary, so give no traces with it")
     require(bool(arguments.ids) != bool(arguments.where), "Give either trace ids or --where")
     require(not file or file.suffix.lower() == ".html", f"--output must be an .html file: {file}")
     condition = Condition(arguments.where, "--where") if arguments.where else None

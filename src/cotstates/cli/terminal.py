@@ -1,0 +1,73 @@
+"""What the command prints of a run, and of several: a line each, and then their decision."""
+
+import logging
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from cotstates.analyses.base import Analyser
+from cotstates.display.formats import counted
+from cotstates.display.text import one_line
+from cotstates.errors import CotstatesError
+from cotstates.report.brief import (
+    brief_of,
+    print_lines,
+    urgent_warnings,
+    warning_lines,
+    width_of,
+    wrapped,
+)
+from cotstates.report.summary import print_summary, size_of
+from cotstates.result.record import Result
+from cotstates.support.heartbeat import doing
+
+log = logging.getLogger(__name__)
+MOST_SHARED_WARNINGS = 2
+
+
+def print_run(
+    run: Result, how_to_see_all: str, *, verbose: bool, lead: Analyser | None = None
+) -> None:
+    """Its brief and a line on the rest; or, if `verbose`, everything."""
+    console = Console(highlight=False)
+    if verbose:
+        print_summary(run, console)
+        console.out()
+        return
+    brief = brief_of(run, lead)
+    print_lines([*brief.lines(width_of(console)), Text()], console)
+    rest = f"{brief.rest()} and " if brief.rest() else ""
+    console.out(f"The report has {rest}every metric; {how_to_see_all} prints them.", style="dim")
+
+
+def job_line(label: str, run: Result) -> str:
+    warnings = [counted(n, "warning") for n in [len(urgent_warnings(run))] if n]
+    return one_line(f"{label}: {', '.join([size_of(run), *warnings])}")
+
+
+def print_decision(folders: Sequence[Path], top: Path) -> None:
+    """What the runs in `folders` show together. `top` is the folder that holds them all."""
+    from cotstates.report.compare import compare_runs  # it imports Matplotlib
+    from cotstates.store.comparison import RunCollection
+
+    console, collection = Console(highlight=False), RunCollection()
+    width, lines = width_of(console), [Text()]
+    try:
+        with doing("Comparing the runs"):
+            for folder in folders:
+                collection.add_folder(folder)
+            comparison = compare_runs(collection.runs(), formats=())
+    except CotstatesError as error:  # the runs themselves are whole
+        log.warning("The runs could not be compared: %s", error)
+        return
+    for sentence in comparison.findings[:3]:
+        lines += wrapped(f"- {one_line(sentence)}", width, "bold", "  ")
+    counts = Counter(w for run in collection.runs() for w in urgent_warnings(run.result))
+    for text, n in counts.most_common(MOST_SHARED_WARNINGS):
+        lines += warning_lines(f"{text} ({n} of {counted(len(folders), 'run')})", width)
+    print_lines([*lines, Text()], console)
+    console.out(f"For all findings, tables and figures: cotstates compare {shlex.quote(str(top))}")
