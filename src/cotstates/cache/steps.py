@@ -18,7 +18,7 @@ from cotstates.cache.workspace import Workspace
 from cotstates.embedding.base import Embedding
 from cotstates.errors import require
 from cotstates.llm.settings import Model
-from cotstates.result.findings import note
+from cotstates.support.notes import Note
 from cotstates.traces.calls import with_turns
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.extra_fields import step_fields
@@ -91,7 +91,7 @@ def read_steps(
         warnings.append(f"{n_dropped} of {len(traces)} traces have no tokens and are left out.")
     if extracted.n_windowed:
         warnings.append(
-            note(
+            Note(
                 f"{extracted.n_windowed} of {len(traces)} traces were longer than model.window, "
                 "and were read in overlapping windows."
             )

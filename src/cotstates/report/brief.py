@@ -31,6 +31,7 @@ WIDTH = 100
 MOST_LINES = 23
 """At that width. The lines that say where the rest is come on top."""
 LONGEST_TEXT = 700
+MOST_TRIED = 20
 Item = TypeVar("Item")
 
 
@@ -96,14 +97,23 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
             },
         )
 
-    # A sentence may lean on the one before it, so a queue ends with the first that has no room.
-    chosen: list[Finding | RunWarning] = [*answers[:1], *warnings[:1]]
-    queues: list[Sequence[Finding | RunWarning]] = [answers[1:], limits, warnings[1:]]
+    def fits(item: Finding | RunWarning) -> bool:
+        return len(with_only([*chosen, item]).lines()) <= MOST_LINES
+
+    # An experiment's result seldom fits one sentence.
+    n_sure = 2 if len(answers) > 1 and answers[1].rank == Rank.EXPERIMENT else 1
+    chosen: list[Finding | RunWarning] = [*answers[:n_sure], *warnings[:1]]
+    queues: list[Sequence[Finding | RunWarning]] = [
+        answers[n_sure:],
+        warnings[1:MOST_TRIED],
+        limits,
+    ]
     while queues := [queue for queue in queues if queue]:
-        queue = queues.pop(0)
-        if len(with_only([*chosen, queue[0]]).lines()) <= MOST_LINES:
-            chosen.append(queue[0])
-            queues.append(queue[1:])
+        item, *later = queues.pop(0)
+        if has_room := fits(item):
+            chosen.append(item)
+        if has_room or item not in answers:  # an answer may lean on the one before it
+            queues.append(later)
     return with_only(chosen)
 
 
@@ -170,12 +180,14 @@ def _size(run: Result) -> str:
 
 
 def _table_lines(table: SmallTable, width: int) -> Iterator[Text]:
-    """Its columns of words give way where it is too wide."""
+    """Words and headings give way where it is too wide, and numbers never do."""
     cells = [[one_line(cell) for cell in row] for row in (table.heads, *table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    columns = [list(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = list(map(max, columns))
+    least = [1 if c in table.words else max(own[1:], default=1) for c, own in enumerate(columns)]
     for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
-        widest = max(range(len(widths)), key=lambda c: (widths[c] * (1 + (c in table.words)), c))
-        widths[widest] -= 1
+        if loose := [c for c in range(len(widths)) if widths[c] > least[c]]:
+            widths[max(reversed(loose), key=widths.__getitem__)] -= 1
     for number, row in enumerate(cells):
         fitted = [_cell(cell, widths[c], c in table.words) for c, cell in enumerate(row)]
         yield Text("  ".join(fitted).rstrip(), "" if number else "underline")

@@ -9,6 +9,7 @@ from uuid import uuid4
 from cotstates.result.links import Steps
 from cotstates.result.rank import Rank
 from cotstates.stats.estimate import Estimate
+from cotstates.support.notes import Note
 
 Value = TypeVar("Value")
 
@@ -155,14 +156,9 @@ def raised_by(source: str, texts: Iterable[str]) -> list[RunWarning]:
     return [
         RunWarning(text, source, text.rank, text.parts)
         if isinstance(text, RunWarning)
-        else RunWarning(text, source)
+        else RunWarning(text, source, Rank.DETAIL if isinstance(text, Note) else Rank.LIMIT)
         for text in texts
     ]
-
-
-def note(text: str) -> RunWarning:
-    """A warning that calls for no action."""
-    return RunWarning(text, "", Rank.DETAIL)
 
 
 BEFORE_THE_STATES = ("loading", "writing", "grading", "reading")

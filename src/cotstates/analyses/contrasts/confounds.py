@@ -10,9 +10,10 @@ import pandas as pd
 from cotstates.arrays import Bools, Ints
 from cotstates.chain.sequences import Sequences
 from cotstates.display.naming import group_title
-from cotstates.result.findings import Finding, RunWarning, State, note
+from cotstates.result.findings import Finding, RunWarning, State
 from cotstates.states.fitted import label_numbers
 from cotstates.stats.resampling import MIN_QUESTIONS, REFIT_SAMPLE, sample_rows
+from cotstates.support.notes import Note
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.grading.grade import outcome
 
@@ -61,7 +62,7 @@ def _ungraded(corpus: Corpus) -> str | None:
     n = sum(outcome(t) in ("cut_off", "unreadable") for t in corpus.traces)
     if not n:
         return None
-    return note(
+    return Note(
         f"Comparisons of right with wrong leave out {n} of {len(corpus.traces)} traces "
         "whose answer was cut off or unreadable."
     )

@@ -64,15 +64,14 @@ def _telling_right_from_wrong(run: Result) -> Iterator[tuple[Finding, bool]]:
     if run.settings.get("risk") or not needed <= run.metrics.keys():
         return
     gain = run.estimate("auroc_gain")
+    value, low, high = (100 * x for x in (gain.value, gain.low, gain.high))
     found = Finding(
-        "The states {verb} right answers from wrong better than length alone does: AUROC "
-        "{both:.2f} with them and {length:.2f} without, where 0.5 is chance{gap}.",
+        "The states {verb} right answers from wrong better than length alone does. A right one is "
+        "ranked above a wrong one {both:.1%} of the time with them and {length:.1%} without "
+        "(AUROC{gap}).",
         verb="tell" if gain.is_above() else "are not shown to tell",
         both=run.metrics["combined_auroc"],
         length=run.metrics["length_auroc"],
-        gap=Finding(
-            " (gap {gain.value:z.2f}, {gain.low:z.2f} to {gain.high:z.2f})" * gain.has_interval,
-            gain=gain,
-        ),
+        gap=f"; gap {value:z.1f} points, {low:z.1f} to {high:z.1f}" * gain.has_interval,
     )
     yield found, gain.is_above()

@@ -16,12 +16,12 @@ from cotstates.analyses.contrasts.residuals import PooledFit
 from cotstates.analyses.evidence import Evidence, left_out, measured, warning
 from cotstates.arrays import Bools, Floats, Ints
 from cotstates.chain.sequences import Sequences
-from cotstates.result.findings import note
 from cotstates.stats.blocks import comparable
 from cotstates.stats.estimate import ALPHA
 from cotstates.stats.many_groups import simes
 from cotstates.stats.permutation import holm
 from cotstates.stats.resampling import MIN_QUESTIONS
+from cotstates.support.notes import Note
 from cotstates.traces.complete import equally_censored, too_few_graded
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.headings import only_steps
@@ -93,7 +93,7 @@ def _by_group(
     if len(members) == len(names):
         return evidence
     return evidence | warning(
-        f"Only {len(members)} of the {len(names)} groups are compared: those with {needs}."
+        Note(f"Only {len(members)} of the {len(names)} groups are compared: those with {needs}.")
     )
 
 
@@ -244,7 +244,7 @@ def _power_caveat(contrast: str, results: list[ChainTest], are_of_rest: bool) ->
         )
     sides = "right and wrong traces" if contrast == "correct" else "the groups"
     return warning(
-        note(
+        Note(
             f"No single transition could be shown to differ between {sides}, however much it did: "
             f"the data allow no p below {floor:.2g}, which is too high once it is corrected for "
             f"testing {n_cells} transitions. That is no evidence that they are alike."

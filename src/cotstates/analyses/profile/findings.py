@@ -158,7 +158,7 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
     passed = tested[tested["p_holm"] <= ALPHA]
     largest = passed.iloc[(-passed["difference"].abs()).argsort(kind="stable")]
     survives = np.array([survives_headings(row) for row in rows(largest)], bool)
-    n_claims, differing = (2, _differing_states(run)) if by == "group" else (1, [])
+    n_claims, differing = (2, differing_states(run)) if by == "group" else (1, [])
     if differing:
         n_claims, ending = 3, "." if survives.any() else ", though none stands out from the rest."
         yield Finding(
@@ -182,7 +182,7 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
         )
 
 
-def _differing_states(run: Result) -> list[State]:
+def differing_states(run: Result) -> list[State]:
     """Those whose share of the tokens the test of all groups finds to differ."""
     if (tests := run.tables.get("profile_tests")) is None:
         return []
@@ -248,10 +248,13 @@ def _dominant(run: Result) -> Iterator[Finding]:
         return
     is_share, fall = table["measure"] == "token_share", table["value"] - table["without"]
     row = rows(table.loc[[fall[is_share].idxmax() if is_share.any() else fall.idxmax()]])[0]
-    template = "the mean of {value:,.0f} tokens{where}: without {trace} it is {without:,.0f}."
+    template = (
+        "the mean of {value:,.0f} tokens{where}: without the trace {trace} it is {without:,.0f}."
+    )
     if is_share.any():
         template = (
-            "{state}'s {value:.0%} of the tokens{where}: without {trace} it is {without:.0%}."
+            "{state}'s {value:.0%} of the tokens{where}: without the trace {trace} it is "
+            "{without:.0%}."
         )
         row["state"] = State(int(row["state"]))
     template = "One trace makes " + template
@@ -266,7 +269,8 @@ def _motif(run: Result) -> Iterator[Finding]:
     if len(run.states) > 2 and len(motifs := run.tables.get("motifs", pd.DataFrame())):
         row = motifs.iloc[int((motifs["count"] - motifs["expected"]).argmax())]
         yield Finding(
-            "The sequence {path: → } occurs {count:,} times, against {expected:,.0f} by {null}.",
+            "The sequence {path: → } occurs {count:,} times, against {expected:,.0f} expected "
+            "from {null}.",
             path=[State(int(state)) for state in row["motif"].split()],
             count=row["count"],
             expected=row["expected"],

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from cotstates.analyses.profile.findings import differing_states
 from cotstates.analyses.profile.shares import overall, profiles_by_group
 from cotstates.display.declarations import SmallTable, shown_states
 from cotstates.display.formats import MISSING, number, percent, percent_range
 from cotstates.display.naming import group_title, state_titles, text_of
 from cotstates.display.share_basis import Basis, basis_of
+from cotstates.display.text import shorten
 from cotstates.result.record import Result
 from cotstates.stats.estimate import Estimate
 
@@ -53,11 +55,16 @@ def _by_group(run: Result, states: list[int], others: list[int]) -> list[tuple[s
             (str(group), [*map(percent, own[states]), percent(own[others].sum())])
             for group, own in shares.items()
         ]
+    if not differing_states(run):  # or the ends of mere noise would pass for a ranking
+        return []
     rows = [shares.loc[state].dropna().sort_values(kind="stable") for state in states]
     return [
         (
             head,
-            [f"{r.index[end]} {percent(r.iloc[end]):>3}" if len(r) else MISSING for r in rows]
+            [
+                f"{shorten(str(r.index[end]), 22)} {percent(r.iloc[end]):>3}" if len(r) else MISSING
+                for r in rows
+            ]
             + [""],
         )
         for head, end in {"lowest group": 0, "highest group": -1}.items()

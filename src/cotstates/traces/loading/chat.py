@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from cotstates.support.notes import Note
 from cotstates.traces.loading import coerce, tool_messages
 from cotstates.traces.loading.fields import Record
 from cotstates.traces.loading.tool_tags import TEMPLATE_TOKEN, awaits_a_result
@@ -228,7 +229,10 @@ def strip_chat_templates(records: Sequence[Record], notes: list[str]) -> None:
         n_rendered += is_rendered
     if n_rendered:
         notes.append(
-            f"{n_rendered} prompts have a chat template, and are read as their last user message."
+            Note(
+                f"{n_rendered} prompts have a chat template, and are read as their last user "
+                "message."
+            )
         )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from cotstates.errors import CotstatesError, require
+from cotstates.support.notes import Note
 from cotstates.traces.extra_fields import normalise_name
 from cotstates.traces.loading import coerce
 from cotstates.traces.loading.chat import (
@@ -105,7 +106,8 @@ def _load(sources: Iterable[_Source], settings: RowSettings) -> Dataset:
         else:
             questions = _questions_from(chosen, settings, notes)
             dataset.questions.extend(_in_group(questions, group, notes))
-        dataset.notes.extend(coerce.fix_surrogates(f"{name}: {note}") for note in notes)
+        # Each keeps its type, since a `Note` is not printed.
+        dataset.notes.extend(type(note)(coerce.fix_surrogates(f"{name}: {note}")) for note in notes)
     require(dataset.traces or dataset.questions, f"No row meets dataset.where: {settings.where}")
     return dataset
 
@@ -211,7 +213,7 @@ def _first_of_each_id(
         first.setdefault((record.get("id", coerce.to_name), repr(record.peek("response"))), row)
         n_rows += 1
     if n_rows > len(first):
-        notes.append(f"{n_rows} rows hold {len(first)} documents; each is counted once.")
+        notes.append(Note(f"{n_rows} rows hold {len(first)} documents; each is counted once."))
     return first.values()
 
 
@@ -317,10 +319,10 @@ def _records(rows: Iterable[Row], settings: RowSettings) -> list[Record]:
 
 
 def _notes_on_left_out(left_out: Counter[str], too_large: set[str], read: str) -> list[str]:
-    notes = []
+    notes: list[str] = []
     if left_out:
         counts = ", ".join(f"{kind} ({count})" for kind, count in left_out.most_common())
-        notes.append(f"read {read}; left out {counts}.")
+        notes.append(Note(f"read {read}; left out {counts}."))
     if too_large:
         notes.append(f"too large or binary, and not kept: {', '.join(sorted(too_large)):.200}.")
     return notes
