@@ -43,7 +43,7 @@ def user(project, analysis, empty_database, monkeypatch):
         return {f"transitions.{kind}": drawn[kind] for kind in formats}
 
     monkeypatch.setattr(job, "run_pipeline", lambda *_, **__: analysis)
-    monkeypatch.setattr(job, "print_summary", lambda *_: None)
+    monkeypatch.setattr(job, "print_run", lambda *_, **__: None)
     monkeypatch.setattr(figures, "render_figures", draw)
     monkeypatch.setattr(page, "render_page", lambda *_: "<html></html>")
     project.folder /= "project"

@@ -42,7 +42,7 @@ def quick(home, monkeypatch):
     always = ("states", "transitions", "rollouts", "traces")
     new = replace(new, tables={name: new.tables[name] for name in always})
     monkeypatch.setattr(job, "run_pipeline", lambda *_, **__: new)
-    monkeypatch.setattr(job, "print_summary", lambda *_: None)
+    monkeypatch.setattr(job, "print_run", lambda *_, **__: None)
     monkeypatch.setattr(label, "label_traces", lambda run, *_, **__: run.steps)
     monkeypatch.setattr(figures, "render_figures", lambda run, _: {"sankey.png": names(run)})
     monkeypatch.setattr(page, "render_page", lambda run, _: names(run).decode())

@@ -55,7 +55,7 @@ def print_decision(folders: Sequence[Path], top: Path) -> None:
     from cotstates.store.comparison import RunCollection
 
     console, collection = Console(highlight=False), RunCollection()
-    width, lines = width_of(console), [Text()]
+    console.width = width = width_of(console)
     try:
         with doing("Comparing the runs"):
             for folder in folders:
@@ -64,10 +64,11 @@ def print_decision(folders: Sequence[Path], top: Path) -> None:
     except CotstatesError as error:  # the runs themselves are whole
         log.warning("The runs could not be compared: %s", error)
         return
-    for sentence in comparison.findings[:3]:
-        lines += wrapped(f"- {one_line(sentence)}", width, "bold", "  ")
+    console.out()
+    comparison.print_decision(console)
+    lines = [line for note in comparison.urgent_notes for line in wrapped(one_line(note), width)]
     counts = Counter(w for run in collection.runs() for w in urgent_warnings(run.result))
     for text, n in counts.most_common(MOST_SHARED_WARNINGS):
         lines += warning_lines(f"{text} ({n} of {counted(len(folders), 'run')})", width)
-    print_lines([*lines, Text()], console)
+    print_lines([Text(), *lines, Text()] if lines else [Text()], console)
     console.out(f"For all findings, tables and figures: cotstates compare {shlex.quote(str(top))}")

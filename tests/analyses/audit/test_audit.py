@@ -133,9 +133,9 @@ def test_a_label_given_again_counts_once_and_a_changed_one_is_kept(sheet, audite
 
 
 def test_the_sentence_for_a_paper_says_who_labelled(sheet, audited):
-    assert "400 steps was labelled blind by a person;" in " ".join(audited.summary)
+    assert "400 steps was labelled blind in a sheet;" in " ".join(audited.summary)
     mixed = audited.audit(filled(sheet, 100), labels_model="big {0}")
-    assert "by a person (300) and the model big {0} (100);" in " ".join(mixed.summary)
+    assert "in a sheet (300) and by the model big {0} (100);" in " ".join(mixed.summary)
     assert "person" not in " ".join(audited.audit(filled(sheet), labels_model="m").summary)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cotstates.display.formats import p_value
 from cotstates.result.findings import Finding
+from cotstates.result.links import Steps
 from cotstates.result.method import stored_labeller
 from cotstates.result.record import Result
 
@@ -37,4 +38,5 @@ def chain_findings(run: Result) -> Iterator[Finding]:
         rho=rho,
         p=p_value(run.metrics.get("spearman_p")),
         control=control,
+        steps=[Steps(state=state) for state in run.states["state"].tolist()],
     )

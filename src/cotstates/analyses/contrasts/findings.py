@@ -10,12 +10,14 @@ from cotstates.display.formats import p_value
 from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding
+from cotstates.result.links import Steps
 from cotstates.result.method import stored_labeller
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
 
 MOST_NAMED = 3
+_RIGHT_AND_WRONG = [Steps(outcome="right"), Steps(outcome="wrong")]
 
 
 def contrast_findings(run: Result) -> Iterator[Finding]:
@@ -37,15 +39,16 @@ def contrast_findings(run: Result) -> Iterator[Finding]:
 def _transitions(contrasts: Sequence[Contrast], p: float) -> Finding:
     first = contrasts[0]
     sides = f"{group_title(first.a.name)} and {group_title(first.b.name)}"
+    steps = [Steps(group=name, outcome="finished") for name in (first.a.name, first.b.name)]
     if first.is_of_rest:
-        sides = f"the {len(contrasts)} groups"
+        sides, steps = f"the {len(contrasts)} groups", steps[:1]
     elif first.by == "correct":
-        sides = "right and wrong traces"
+        sides, steps = "right and wrong traces", _RIGHT_AND_WRONG
     if math.isnan(p):
         template = "Which state follows which cannot be compared between {sides}: too few traces"
         is_tested = not all(math.isnan(each.observed.distance) for each in contrasts)
         template += " are of equal length." if is_tested else " share a state."
-        return Finding(template, sides=sides)
+        return Finding(template, sides=sides, steps=steps)
     verb = "differs" if p <= ALPHA else "is not shown to differ"
     template = f"Which state follows which {verb} between {{sides}} at equal length (p = {{p}})"
     apart = [group_title(e.a.name) for e in contrasts if e.is_of_rest and e.tested.p_holm <= ALPHA]
@@ -55,7 +58,7 @@ def _transitions(contrasts: Sequence[Contrast], p: float) -> Finding:
         template += "; unlike the rest: {apart}"
     if first.needs_headings and not first.is_of_rest:
         template += ", once bare headings are left out"
-    return Finding(template + ".", sides=sides, p=p_value(p), apart=apart)
+    return Finding(template + ".", sides=sides, p=p_value(p), apart=apart, steps=steps)
 
 
 def _telling_right_from_wrong(run: Result) -> Iterator[tuple[Finding, bool]]:
@@ -70,6 +73,7 @@ def _telling_right_from_wrong(run: Result) -> Iterator[tuple[Finding, bool]]:
         "ranked above a wrong one {both:.1%} of the time with them and {length:.1%} without "
         "(AUROC{gap}).",
         verb="tell" if gain.is_above() else "are not shown to tell",
+        steps=_RIGHT_AND_WRONG,
         both=run.metrics["combined_auroc"],
         length=run.metrics["length_auroc"],
         gap=f"; gap {value:z.1f} points, {low:z.1f} to {high:z.1f}" * gain.has_interval,

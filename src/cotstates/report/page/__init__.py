@@ -14,6 +14,7 @@ from cotstates.analyses.base import MIDDLE_PLACE
 from cotstates.display.declarations import Annotations, Row, for_run, rows
 from cotstates.display.naming import dataset_of, reader_of, state_titles
 from cotstates.display.trace_states import TraceStates, what_shares_count
+from cotstates.report.brief import brief_of
 from cotstates.report.page.browser import (
     PINNED_BYTES,
     browser_data,
@@ -92,7 +93,8 @@ def render_traces(run: Result, trace_ids: Collection[str]) -> str:
 
 def notebook_html(run: Result) -> str:
     """A compact view with no script, whose styles touch nothing around it."""
-    return render("notebook.html", **_summary(run), shares_note=what_shares_count(run))
+    note = what_shares_count(run)
+    return render("notebook.html", **_summary(run), brief=brief_of(run), shares_note=note)
 
 
 def _annotations(run: Result) -> tuple[Annotations, list[str]]:
