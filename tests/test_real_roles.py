@@ -56,7 +56,7 @@ def test_plain_acts_get_their_roles_alone_and_among_other_traces(
 ):
     alone = roles([PEARS], experiment)
     assert alone.steps["state_name"].tolist() == list(ACTS.values())
-    assert "real steps of writers or subjects that it never saw" in alone.verdict
+    assert "real steps from writers or subjects that it never saw" in alone.verdict
 
     among = roles([PEARS, *EXAMPLES], experiment, cache_dir=tmp_path)
     assert among.steps["state"][: len(ACTS)].equals(alone.steps["state"])

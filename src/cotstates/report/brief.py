@@ -32,7 +32,8 @@ MOST_LINES = 23
 """At that width. The lines that say where the rest is come on top."""
 LONGEST_TEXT = 700
 MOST_TRIED = 20
-Item = TypeVar("Item")
+Item = Finding | RunWarning
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +78,7 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
     limits, warnings = _of_rank(by_analysis, Rank.LIMIT), urgent_warnings(run)
     warnings.sort(key=lambda each: not (lead and each.source == lead.name))
 
-    def with_only(chosen: Sequence[Finding | RunWarning]) -> Brief:
+    def with_only(chosen: Sequence[Item]) -> Brief:
         told = [each for each in every if each in chosen]
         main = [each for each in told if each in answers]
         cited = list(dict.fromkeys(state for each in main for state in each.states))
@@ -97,23 +98,25 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
             },
         )
 
-    def fits(item: Finding | RunWarning) -> bool:
-        return len(with_only([*chosen, item]).lines()) <= MOST_LINES
-
     # An experiment's result seldom fits one sentence.
     n_sure = 2 if len(answers) > 1 and answers[1].rank == Rank.EXPERIMENT else 1
-    chosen: list[Finding | RunWarning] = [*answers[:n_sure], *warnings[:1]]
-    queues: list[Sequence[Finding | RunWarning]] = [
-        answers[n_sure:],
-        warnings[1:MOST_TRIED],
-        limits,
-    ]
-    while queues := [queue for queue in queues if queue]:
-        item, *later = queues.pop(0)
-        if has_room := fits(item):
-            chosen.append(item)
-        if has_room or item not in answers:  # an answer may lean on the one before it
-            queues.append(later)
+    chosen: list[Item] = [*answers[:n_sure], *warnings[:1]]
+
+    def fill(*queues: Sequence[Item]) -> None:
+        """From each in turn. An answer may lean on the one before it, so none is passed over."""
+        waiting = list(queues)
+        while waiting := [queue for queue in waiting if queue]:
+            item, *later = waiting.pop(0)
+            if has_room := len(with_only([*chosen, item]).lines()) <= MOST_LINES:
+                chosen.append(item)
+            if has_room or item not in answers:
+                waiting.append(later)
+
+    # Those of a lower rank than the run's answer get only the room that the warnings leave.
+    top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
+    fill([each for each in top if each not in chosen], warnings[1:MOST_TRIED], limits)
+    if all(each in chosen for each in top):
+        fill([each for each in answers if each not in chosen])
     return with_only(chosen)
 
 
@@ -154,7 +157,7 @@ def _of_rank(by_analysis: Sequence[Sequence[Finding]], rank: Rank) -> list[Findi
     return _in_turn([each for each in own if each.rank == rank] for own in by_analysis)
 
 
-def _in_turn(queues: Iterable[Sequence[Item]]) -> list[Item]:
+def _in_turn(queues: Iterable[Sequence[Value]]) -> list[Value]:
     return [each for row in zip_longest(*queues) for each in row if each is not None]
 
 

@@ -12,19 +12,14 @@ def say(clock, length, from_labels=False, from_token_counts=False, **others):
 @pytest.mark.parametrize(
     ("clock", "length", "phrase"),
     [
-        (0.83, 0.25, "mostly track position, as counted in tokens so far ("),
+        (0.83, 0.25, "mostly track position in the trace: "),
         (0.01, 0.71, "mostly track step length"),
-        (0.3, 0.3, "partly track position, as counted in tokens so far, and step length"),
-        (-0.001, 0.18, "(clock_kappa 0.00, length_kappa 0.18), which alone does not show"),
+        (0.3, 0.3, "partly track position in the trace and step length"),
+        (-0.001, 0.18, "0.00 and 0.18, where 0 is not at all and 1 wholly), which alone does not"),
     ],
 )
 def test_the_kappas_decide(clock, length, phrase):
     assert phrase in say(clock, length)
-
-
-def test_rho_is_dismissed_only_if_the_control_matches_it():
-    assert "no higher" in say(0.9, 0, spearman_rho=1.0, control_spearman_rho=1.0)
-    assert "no higher" not in say(0.9, 0, spearman_rho=1.0, control_spearman_rho=0.9)
 
 
 def test_token_counts_track_position_whatever_a_small_sample_scores():

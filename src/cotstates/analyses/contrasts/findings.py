@@ -27,7 +27,8 @@ def contrast_findings(run: Result) -> Iterator[Finding]:
     are_roles = stored_labeller(run.settings).has_predefined_states
     marks = Basis.STATES if basis_of(run) == Basis.STATES else Basis.MARKS
     for found, adds in _telling_right_from_wrong(run):
-        yield found.ranked(Rank.DETAIL if are_roles and not adds else Rank.DESCRIPTION)
+        rank = Rank.DETAIL if are_roles and not adds else Rank.DESCRIPTION
+        yield on_basis(found, marks).ranked(rank)
     contrasts = contrasts_of(run)
     for by, rank in {"group": rank_of_groups(run), "correct": Rank.DESCRIPTION}.items():
         if own := [each for each in contrasts if each.by == by]:
