@@ -111,13 +111,16 @@ def test_the_model_does_no_work_that_the_first_run_did(tiny_settings, tmp_path, 
     """Its traces are the twins, and its captured activations give the vector."""
     options = {"generation": SHORT, "cache_dir": tmp_path, "tsne": False}
     method = {"segmentation": "acts", "embedding": "words", "clustering": cs.KMeans(k_clu=2)}
-    first = cs.analyse(questions=QUESTIONS, **tiny_settings | options | method)
+    traces = cs.generate(
+        QUESTIONS, model=tiny_settings["model"], generation=SHORT, cache_dir=tmp_path
+    )
+    first = cs.analyse(traces, **tiny_settings | method | {"cache_dir": tmp_path})
     assert passes == {"written": 8, "read": 0}
     run = first.steer(QUESTIONS, 0, strength=4, **options)
     # Each trace is read for its opening's log-probability, and for nothing else.
     assert passes["written"] == 8 + 2 * 8 and passes["read"] <= 3 * 8
     depth = load_config(tiny_settings["model"]).num_hidden_layers
-    assert run.fitted["direction_layer"] == round(0.55 * depth)
+    assert run.fitted["direction.layer"] == round(0.55 * depth)
 
 
 def test_a_steered_trace_is_bounded_by_its_twin_and_has_its_random_stream(steer, monkeypatch):

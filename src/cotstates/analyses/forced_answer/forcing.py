@@ -23,14 +23,14 @@ from cotstates.cache.workspace import Workspace
 from cotstates.embedding.token_count import TokenCount
 from cotstates.interventions.settings import Answer
 from cotstates.llm.backend import TracePrefix
-from cotstates.llm.settings import Generation, Model
+from cotstates.llm.settings import Generation, LocalGeneration, Model
 from cotstates.traces.grading.graders import grade_response
 from cotstates.traces.records import Trace
 from cotstates.traces.segmentation.split import Segmentation
 from cotstates.traces.thinking import closing_at, has_thinking, thinking_end
 
 FIRST_TOKEN_LIMIT = 16
-"""The tokens that every forced answer is given at first."""
+"""The tokens that most forced answers fit in, and that a server is asked for at first."""
 _DELIMITERS = re.compile(
     r"(?P<box>\\(?:boxed|fbox)\s*\{)"
     r"|(?P<opens>\{|\\\[|\\begin\b)|(?P<closes>\}|\\\]|\\end\b)|(?P<dollars>\$\$)"
@@ -207,15 +207,23 @@ def _generate_until_closed(
 ) -> list[Arrays]:
     """Most answers are short, so only those that are still open are asked for with a higher limit.
 
-    A server's `stop` would not do, since a formula may span lines.
+    That is for a server, whose `stop` would not do, since a formula may span lines. A local model
+    is stopped where the answer closes, so it reads each prefix once.
     """
+
+    def is_closed(text: str) -> bool:
+        return answer_line(answer.cue, text).is_closed
+
+    is_local = isinstance(generator.generation, LocalGeneration)
+    first = answer.max_new_tokens if is_local else FIRST_TOKEN_LIMIT
     rows: dict[int, Arrays] = {}
     still_open, limit = list(range(len(prefixes))), 0
     while still_open and limit < answer.max_new_tokens:
-        limit = min(4 * limit or FIRST_TOKEN_LIMIT, answer.max_new_tokens)
+        limit = min(4 * limit or first, answer.max_new_tokens)
         greedy = replace(generator, generation=generator.generation.greedy(limit))
         asked = [prefixes[index] for index in still_open]
-        replies = continue_prefixes(greedy, asked, [limit] * len(asked), report=False)
+        expected = [min(limit, FIRST_TOKEN_LIMIT) if is_local else limit] * len(asked)
+        replies = continue_prefixes(greedy, asked, expected, report=False, until=is_closed)
         rows.update(zip(still_open, replies, strict=True))
         still_open = [index for index in still_open if _is_open(rows[index], answer)]
     report_missing(list(rows.values()), generator)

@@ -46,7 +46,7 @@ from cotstates.support.mappings import prefixed, unprefixed
 from cotstates.traces.records import Trace
 
 METRICS = {
-    "steering_strength": Metric("the multiple of the steering vector, as given or as a pilot found"),
+    "steering_strength": Metric("the steering vector's multiplier, as given or as a pilot found"),
     "steered_<measure>": Metric("a measure of the steered traces, such as `share` or `length`"),
     "unsteered_<measure>": Metric("the same of the unsteered traces"),
     "steered_<measure>_change": Metric("the first less the second, paired by question"),
