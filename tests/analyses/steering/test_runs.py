@@ -116,7 +116,7 @@ def test_the_model_does_no_work_that_the_first_run_did(tiny_settings, tmp_path, 
     )
     first = cs.analyse(traces, **tiny_settings | method | {"cache_dir": tmp_path})
     assert passes == {"written": 8, "read": 0}
-    run = first.steer(QUESTIONS, 0, strength=4, **options)
+    run = first.steer(QUESTIONS, 0, strength=0.5, **options)
     # Each trace is read for its opening's log-probability, and for nothing else.
     assert passes["written"] == 8 + 2 * 8 and passes["read"] <= 3 * 8
     depth = load_config(tiny_settings["model"]).num_hidden_layers
