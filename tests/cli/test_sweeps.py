@@ -22,7 +22,7 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
     assert [run.data.metrics["param.clustering.k_clu"] for run in runs] == [3, 10, 3, 10]
 
     project.call("compare", "-o", "first")
-    assert "silhouette" in capsys.readouterr().out
+    assert "Report k_clu = " in capsys.readouterr().out
     project.call("compare", "--experiment", "cotstates", "-o", "second", "--no-figures")
     first, second = (sorted(project.folder.glob(f"{n}/*.csv")) for n in ("first", "second"))
     assert [f.read_text() for f in first] == [f.read_text() for f in second] != []
@@ -31,6 +31,9 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
         sorted(run.data.metrics["silhouette"] for run in runs)
     )
     assert [run.data.tags["cotstates.kind"] for run in project.logged()[4:]] == ["comparison"] * 2
+    sweep = runs[0].data.tags["cotstates.sweep"]
+    name = f"compare k_eig, k_clu · 4 runs · made_up · tiny · {sweep}"
+    assert project.logged()[4].info.run_name == name
 
 
 @pytest.mark.slow

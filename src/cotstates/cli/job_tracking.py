@@ -102,10 +102,7 @@ class TrackedJob:
         with store.wrap_errors("failed during logging", remedy):
             run.log_folder(self.folder, metadata)
         self.is_sending = False
-        lines = [f"MLflow:     {run.link}"]
-        if SWEEP_TAG in metadata.tags and (self.folder / "figures").is_dir():
-            lines.append(f"Side by side: {run.figures_link}")
-        return lines
+        return [f"MLflow:     {run.link}"]
 
 
 @contextmanager

@@ -100,6 +100,10 @@ class RunMetadata:
             and not (key.startswith("generation.") and value == "auto")
         }
 
+    @property
+    def params_as_metrics(self) -> dict[str, float]:
+        return {f"param.{key}": value for key, value in self.numeric_params.items()}
+
     def as_json(self) -> bytes:
         return json_bytes({key: value for key, value in asdict(self).items() if value is not None})
 

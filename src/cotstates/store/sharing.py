@@ -12,10 +12,11 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from cotstates.analyses import registry
-from cotstates.display.text import one_line
+from cotstates.display.palette import INK
+from cotstates.display.text import one_line, wrap
 from cotstates.errors import CotstatesError, require
 from cotstates.result.findings import RunWarning
 from cotstates.result.record import Result
@@ -35,7 +36,8 @@ from cotstates.traces.loading.trace_format import save_traces
 log = logging.getLogger(__name__)
 Uploads = Mapping[str, Path | bytes]
 """By their paths among the artifacts."""
-PREVIEW_PIXELS = 540  # the chart view shows it at this size, and two must fit on a laptop
+PREVIEW_PIXELS = 480  # the chart view shows it at this size, and two must fit on a laptop
+LABEL_GROUND = "#eaf2f8"
 _STEP_FIELDS = "step_fields"
 _STEP_FIELDS_FILE = f"tables/{_STEP_FIELDS}.parquet"
 _DRAWN = (".csv", ".html", ".png", ".pdf", ".tex")
@@ -105,6 +107,29 @@ def charted_figures(uploads: Uploads) -> dict[str, Path]:
     """The PNG files, by their keys in the chart view."""
     files = (source for source in uploads.values() if isinstance(source, Path))
     return {file.stem: file for file in files if file.suffix == ".png"}
+
+
+def is_labelled(name: str) -> bool:
+    """Whether an artifact is a figure's copy for the Compare page, which names no run beside it."""
+    return name.endswith(".png") and "/" not in name
+
+
+def labelled(figure: Path, run_name: str) -> bytes:
+    """The figure under its run's name, in type that can be read when it is shrunk to a column."""
+    from matplotlib.font_manager import findfont  # slow to import
+
+    with Image.open(figure) as image:
+        size = max(image.width // 24, 12)
+        font = ImageFont.truetype(findfont("DejaVu Sans"), size)
+        lines = wrap(run_name, image.width - size, font.getlength, most_lines=2)
+        top = round(size * (1.25 * len(lines) + 0.5))
+        whole = Image.new("RGB", (image.width, top + image.height), LABEL_GROUND)
+        whole.paste(image, (0, top))
+    ImageDraw.Draw(whole).text(
+        (size // 2, size // 4), "\n".join(lines), INK, font, spacing=size / 4
+    )
+    whole.save(buffer := io.BytesIO(), "png", compress_level=1)
+    return buffer.getvalue()
 
 
 def preview(figure: Path, pixels: int = PREVIEW_PIXELS) -> Image.Image:

@@ -12,9 +12,11 @@ import cotstates as cs
 from cotstates.analyses import registry
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.trend.sweep import compare
+from cotstates.display.canvas import take_caption
 from cotstates.report.compare import compare_runs
 from cotstates.report.page import render_page
-from cotstates.store.run_folder import rewrite
+from cotstates.store.run_folder import metadata_of, rewrite
+from cotstates.store.tracking import TrackingStore
 from tests.analyses import made_up_sweeps
 from tests.analyses.audit_runs import filled
 from tests.analyses.profile.test_label_error import ROLES, ByCorner
@@ -117,6 +119,20 @@ def test_compare_follows_the_roles_where_only_later_checkpoints_call_tools():
     assert trend.loc["token_share/call", "before"] == pytest.approx(0, abs=1e-9)
 
 
+def test_an_interval_that_runs_off_its_panel_is_marked():
+    run = training()
+    points = run.tables["trend_points"]
+    is_wide = (points["measure"] == "n_tokens") & (points["number"] == STEPS[1])
+    high = points["value"].mask(is_wide, 9 * points["value"])
+    wide = replace(run, tables=run.tables | {"trend_points": points.assign(value_high=high)})
+    frame = wide.draw("trend")
+    arrows = [
+        line for ax in frame.child_axes for line in ax.lines if "arrow" in str(line.get_marker())
+    ]
+    assert [list(line.get_xdata()) for line in arrows] == [[STEPS[1]]]
+    assert "An arrow at the top marks an interval" in take_caption(frame)
+
+
 def test_a_run_tells_of_length_once():
     (said,) = [text for text in training().summary if " in length" in text]
     assert "no lasting trend" in said
@@ -149,6 +165,16 @@ def test_a_new_checkpoint_is_all_that_is_read_and_mlflow_has_each_at_its_step(pr
     project.call("log", folder)  # which adds no point twice
     history = client.get_metric_history(project.logged()[-1].info.run_id, "trend/accuracy")
     assert sorted((m.step, m.value) for m in history) == [(5, 0), (20, 0.5), (100, 1), (1000, 1)]
+
+    curves = json.loads((folder / "metrics_by_step.json").read_text())
+    for last in (0.9, 0.9, 0.8):  # as after an audit, the same again, and a larger audit
+        curves["trend/accuracy"][-1][1] = last
+        (project.folder / "metrics_by_step.json").write_text(json.dumps(curves))
+        logged = TrackingStore(client.tracking_uri).find(metadata_of(folder).key)[0]
+        logged.log_files(project.folder, ["metrics_by_step.json"])
+    for suffix, last in (("", 1), (" revised", 0.9), (" revised 2", 0.8)):
+        history = client.get_metric_history(logged.id, f"trend/accuracy{suffix}")
+        assert [m.value for m in sorted(history, key=lambda m: m.step)] == [0, 0.5, 1, last]
 
     project.call("compare", "--experiment", "cotstates", "--no-figures")
     compared = project.logged()[-1]

@@ -6,12 +6,15 @@ latest sweep. Given only folders, it leaves MLflow alone.
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from cotstates.cli.commands import new_folder
+from cotstates.display.formats import counted
+from cotstates.display.text import one_line
 from cotstates.errors import CotstatesError, require
 from cotstates.report.compare import PAGE, Comparison, compare_runs
 from cotstates.store.comparison import RunCollection, comparison_output, job_folders
@@ -74,13 +77,15 @@ def run(arguments: Namespace) -> None:
     console.out(f"\nWritten to {output.folder}")
     console.out(f"Its page:  {(output.folder / PAGE).resolve().as_uri()}")
     if store:
-        metadata = _metadata(comparison, chosen[-1].experiment)
+        metadata = _metadata(comparison, chosen[-1].experiment, sweeps)
         with (
             store.run(metadata, kind="comparison") as logged,
             store.wrap_errors("refused the files"),
         ):
             logged.log_files(output.folder, list(files))
         console.out(f"MLflow:    {logged.link_to(PAGE)}")
+        for line in store.figure_links((run.run_id for run in chosen), metadata.name):
+            console.out(line)
 
 
 def _is_folder(name: str) -> bool:
@@ -89,10 +94,14 @@ def _is_folder(name: str) -> bool:
     return not could_be_id or (Path(name).is_dir() and bool(job_folders(Path(name))))
 
 
-def _metadata(comparison: Comparison, experiment: str) -> RunMetadata:
-    runs = comparison.sweep.runs
+def _metadata(comparison: Comparison, experiment: str, sweeps: Sequence[str]) -> RunMetadata:
+    """Its name begins with what was swept, since the UI cuts long names short."""
+    sweep, runs = comparison.sweep, comparison.sweep.runs
+    swept = ", ".join(map(sweep.heading, sweep.run_axes))
+    which = sweeps[0] if len(sweeps) == 1 else f"{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    parts = [f"compare {swept}".strip(), counted(len(runs), "run"), comparison.sources, which]
     return RunMetadata(
-        name=f"comparison of {len(runs)} runs",
+        name=" · ".join(one_line(part, 80) for part in parts),
         experiment=experiment,
         tags={
             "cotstates.compared": " ".join(run.run_id for run in runs)[:8000],

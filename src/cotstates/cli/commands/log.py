@@ -1,12 +1,14 @@
 """Log run folders to MLflow, once each, and failed jobs too. A folder that changed is updated."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cotstates.errors import CotstatesError, require
 from cotstates.store.metadata import (
     METADATA,
+    SWEEP_TAG,
     UNFINISHED,
     RunMetadata,
     given_uri,
@@ -74,6 +76,10 @@ def _send(
         for outcome, logged in done:
             restore = f"To bring it back: mlflow runs restore --run-id {logged.id}"
             print(f"{outcome}: {folder}\n  {restore if outcome == DELETED else logged.link}")
+    sweeps = (metadata.tags.get(SWEEP_TAG) for _, metadata, _ in jobs)
+    for sweep in dict.fromkeys(filter(None, sweeps)):
+        with suppress(CotstatesError):  # the runs are logged, and each has its link
+            print(*store.sweep_links(sweep), sep="\n")
     return faults
 
 

@@ -1,6 +1,5 @@
-"""Reach a tracking address within seconds, and link to its pages and to our saved view."""
+"""Reach a tracking address within seconds, and link to its pages."""
 
-import json
 import os
 import shlex
 import socket
@@ -13,7 +12,6 @@ import mlflow
 from filelock import FileLock
 from mlflow.utils import credentials, databricks_utils
 
-from cotstates.analyses import registry
 from cotstates.errors import CotstatesError, require
 from cotstates.store.metadata import absolute_uri, is_databricks, sqlite_file, sqlite_uri
 from cotstates.store.tracking import database
@@ -29,10 +27,6 @@ _PACKAGES = {
     "psycopg2": "psycopg2-binary",
 }
 _OR_DEFER = "tracking.mode=deferred runs without it"
-FIGURE_VIEW = "cotstates-figures"
-FIGURE_VIEW_TAG = "cotstates.figure_view"  # so that a view which the user deletes stays deleted
-_FIRST_CHARTS = ("transitions", "sankey", "tsne", "rollouts")
-_SECTION = "figures"
 
 
 class Connection:
@@ -102,31 +96,6 @@ def would_get_credentials(uri: str) -> bool:
         return uri.startswith("postgresql") and bool(os.environ.get("PGPASSWORD"))
     found = credentials.get_default_host_creds(uri)
     return bool(found.password or found.token or found.auth or found.aws_sigv4)
-
-
-def figure_view_tags() -> dict[str, str]:
-    """A saved view of the chart page, whose own default lists every param above each figure."""
-    charts = [
-        {
-            "uuid": name,
-            "type": "IMAGE",
-            "imageKeys": [name],
-            "step": 0,
-            "showRunParams": False,
-            "metricSectionId": _SECTION,
-        }
-        for name in dict.fromkeys([*_FIRST_CHARTS, *registry.declared_figures()])
-    ]
-    section = {"uuid": _SECTION, "name": "Figures", "display": True, "isReordered": True}
-    state = {
-        "searchFilter": "tags.`cotstates.kind` = 'analysis'",
-        "compareRunCharts": charts,
-        "compareRunSections": [section | {"columns": 1, "cardHeight": 720}],
-        "isAccordionReordered": True,
-        "runListHidden": True,  # so that two images fit in a row
-    }
-    view = {"name": "Figures side by side", "createdAt": 0, "state": json.dumps(state)}
-    return {f"mlflow.sharedViewState.{FIGURE_VIEW}": json.dumps(view), FIGURE_VIEW_TAG: "offered"}
 
 
 def _default_uri() -> str:

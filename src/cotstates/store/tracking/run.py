@@ -4,11 +4,13 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from urllib.parse import quote, urlsplit
 
 import mlflow
+import numpy as np
 from mlflow import entities
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -21,6 +23,8 @@ from cotstates.store.sharing import (
     Uploads,
     charted_figures,
     content_hash,
+    is_labelled,
+    labelled,
     optional_files,
     parent_folders,
     preview,
@@ -29,13 +33,17 @@ from cotstates.store.sharing import (
     uploads_of,
     webp,
 )
-from cotstates.store.tracking.connection import FIGURE_VIEW, Connection
+from cotstates.store.tracking.connection import Connection
 from cotstates.support.files import read_json
 
 CONTENT_TAG, ERROR_TAG = "cotstates.content", "cotstates.error"
 DESCRIPTION_TAG, _DESCRIBED_TAG = "mlflow.note.content", "cotstates.described"
 _TAG_LENGTH = 5000  # what every kind of store takes
 _DATA_LOAD_ERROR = "The data could not be loaded; error.txt in the job's folder says why."
+_REVISED = (
+    "Some curves have changed since they were first logged, as after an audit. Their present values "
+    "are the metrics whose names end in revised, or in revised and the highest number."
+)
 _MARKUP = re.compile(r"[\\`*\[\]]|\b_|_\b")
 _IMAGE = re.compile(r"images/(?P<key>.+?)[+%]step[+%].*\.(?P<kind>png|webp)")
 
@@ -48,7 +56,8 @@ class Run:
         self.id, self.artifact_uri = found.info.run_id, found.info.artifact_uri
         self.status = found.info.status
         self.is_deleted = found.info.lifecycle_stage != "active"
-        self._runs_page = f"{found.info.experiment_id}/runs"
+        self.experiment_id, self.start_time = found.info.experiment_id, found.info.start_time
+        self._runs_page = f"{self.experiment_id}/runs"
         self._uploads: dict[Path, Uploads] = {}
 
     @property
@@ -59,11 +68,9 @@ class Run:
         """Opens one of the run's files in the UI's viewer."""
         return self._store.link(f"{self._runs_page}/{self.id}/artifacts/{quote(artifact)}")
 
-    @property
-    def figures_link(self) -> str:
-        """The figures of the experiment's runs, side by side."""
-        query = f"&compareRunsMode=CHART&viewStateShareKey={FIGURE_VIEW}"
-        return self._store.link(self._runs_page, query)
+    def figure_keys(self) -> set[str]:
+        """The names of its figures in the UI's chart view."""
+        return {image["key"] for image in self._images()}
 
     @contextmanager
     def ending(self, metadata: RunMetadata) -> Iterator["Run"]:
@@ -110,14 +117,18 @@ class Run:
         files = self._files(folder, metadata)
         if self._found.data.tags.get(CONTENT_TAG) != content_hash(files):
             return False
-        return upload_sizes(files).items() <= self.file_sizes(parent_folders(files)).items()
+        sizes = self.file_sizes(parent_folders(files))
+        return all(
+            name in sizes and (sizes[name] == size or is_labelled(name))
+            for name, size in upload_sizes(files).items()
+        )
 
     def log_folder(self, folder: Path, metadata: RunMetadata) -> None:
         """Send a run folder's params, metrics and files, and delete those that it has lost."""
         manifest, files = read_manifest(folder), self._files(folder, metadata)
         metrics = read_json(folder / "metrics.json")
-        metrics |= {f"param.{key}": value for key, value in metadata.numeric_params.items()}
-        by_step = self._log_history(folder) if HISTORY_FILE in files else ()
+        metrics |= metadata.params_as_metrics
+        by_step = self._log_history(folder) if HISTORY_FILE in files else {}
         metrics = {name: value for name, value in metrics.items() if name not in by_step}
         known, time = self._found.data.metrics, now()
         tags = {
@@ -137,7 +148,8 @@ class Run:
         self._send_all(files)
         if CONTENT_TAG in self._found.data.tags:
             self._delete_outdated(files)
-        self.describe([manifest["verdict"]])
+        is_revised = any(name != key for name, key in by_step.items())
+        self.describe([manifest["verdict"], *[_REVISED] * is_revised])
         self._client.set_tag(self.id, CONTENT_TAG, content_hash(files))
 
     def log_files(self, folder: Path, names: Sequence[str]) -> None:
@@ -157,16 +169,30 @@ class Run:
                 f"{self.artifact_uri}/{name}", dst_path=str(target), tracking_uri=self._store.uri
             )
 
-    def _log_history(self, folder: Path) -> list[str]:
-        """Send the points that MLflow lacks, and return the metrics' names."""
-        history, time, new = read_json(folder / HISTORY_FILE), now(), []
-        for name, points in history.items():
-            is_known = name in self._found.data.metrics
-            logged = self._client.get_metric_history(self.id, name) if is_known else []
-            known = {m.step: m.value for m in sorted(logged, key=lambda m: m.timestamp)}
-            new += [entities.Metric(name, v, time, at) for at, v in points if known.get(at) != v]
+    def _log_history(self, folder: Path) -> dict[str, str]:
+        """Send the points that MLflow lacks. Returns each metric's name there."""
+        keys, new, time = {}, [], now()
+        for name, points in read_json(folder / HISTORY_FILE).items():
+            keys[name], known = self._free_curve(name, dict(points))
+            new += [entities.Metric(keys[name], v, time, at) for at, v in points if at not in known]
         self._client.log_batch(self.id, new)
-        return list(history)
+        return keys
+
+    def _free_curve(self, name: str, points: Mapping[int, float]) -> tuple[str, set[int]]:
+        """MLflow never replaces a value, so a curve that has changed needs a name of its own.
+
+        Returns that name, and the steps that it has already.
+        """
+        revisions = (f"{name} revised" + f" {n}" * (n > 1) for n in count(1))
+        key = name
+        while (following := next(revisions)) in self._found.data.metrics:
+            key = following
+        is_known = key in self._found.data.metrics
+        logged = self._client.get_metric_history(self.id, key) if is_known else []
+        known = {m.step: m.value for m in sorted(logged, key=lambda m: m.timestamp)}
+        if all(np.isclose(v, points.get(at, v), equal_nan=True) for at, v in known.items()):
+            return key, set(known)
+        return following, set()
 
     def _takes_extra_fields(self, metadata: RunMetadata) -> bool:
         """A local database may keep its files in a bucket."""
@@ -193,14 +219,15 @@ class Run:
 
     def _send_all(self, files: Uploads) -> None:
         for name, source in files.items():
+            if is_labelled(name) and isinstance(source, Path):
+                source = labelled(source, self._found.info.run_name)
             self._send(name, source)
         if figures := charted_figures(files):
             self._chart(figures)
 
     def _chart(self, figures: Mapping[str, Path]) -> None:
         """MLflow names an image's two files, and shows one of 256 pixels. Ours replace both."""
-        known = {image["key"] for image in self._images()}
-        for key in figures.keys() - known:
+        for key in figures.keys() - self.figure_keys():
             self._client.log_image(self.id, preview(figures[key], 32), key=key, synchronous=True)
         for image in self._images():
             if figure := figures.get(image["key"]):

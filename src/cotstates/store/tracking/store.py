@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
+from urllib.parse import quote
 
 import mlflow
 from filelock import FileLock
@@ -14,12 +15,13 @@ from mlflow import entities
 
 from cotstates.errors import CotstatesError, require
 from cotstates.result.record import Result
-from cotstates.store.metadata import SWEEP_TAG, Failure, RunMetadata, log_command
+from cotstates.store.metadata import SWEEP_TAG, Failure, RunMetadata, log_command, now
 from cotstates.store.output import lock
 from cotstates.store.run_format import read_run
 from cotstates.store.tracking import database
-from cotstates.store.tracking.connection import FIGURE_VIEW_TAG, Connection, figure_view_tags
+from cotstates.store.tracking.connection import Connection
 from cotstates.store.tracking.run import Run
+from cotstates.store.tracking.views import side_by_side
 
 KIND_TAG, KEY_TAG = "cotstates.kind", "cotstates.key"
 _EXPERIMENTS_A_SEARCH = 100  # a server may limit how many one request names
@@ -58,6 +60,11 @@ class TrackingStore(Connection):
         with self.wrap_errors("refused the run"):
             experiment = self._experiment_id(metadata.experiment)
             created = self.client.create_run(experiment, metadata.start_time, tags, metadata.name)
+            if metadata.numeric_params:  # now, so that a run that fails sorts among the others
+                copies = metadata.params_as_metrics.items()
+                metrics = [entities.Metric(name, value, now(), 0) for name, value in copies]
+                self.client.log_batch(created.info.run_id, metrics)
+                created = self.client.get_run(created.info.run_id)
         return Run(self, created)
 
     def find(self, key: str, experiment: str | None = None) -> list[Run]:
@@ -84,6 +91,21 @@ class TrackingStore(Connection):
             )
             for run in sorted(runs, key=lambda run: run.info.start_time)
         ]
+
+    def sweep_links(self, sweep_id: str) -> list[str]:
+        """Lines that link to a sweep's runs, failed ones too, and to their figures."""
+        query = f"tags.`{SWEEP_TAG}` = '{sweep_id}'"
+        with self.wrap_errors("cannot be searched"):
+            runs = [Run(self, run) for run in self._search(dict(self._experiments()), query)]
+            pages = dict.fromkeys(f"{run.experiment_id}/runs" for run in runs)
+            links = [self.link(page, f"&searchFilter={quote(query)}") for page in pages]
+            views = side_by_side(self, runs, f"Figures of the sweep {sweep_id}")
+        return [*(f"MLflow: {link}" for link in links), *views]
+
+    def figure_links(self, run_ids: Iterable[str], title: str) -> list[str]:
+        """Lines that link to these runs' figures, side by side in a view with that title."""
+        with self.wrap_errors("cannot be searched"):
+            return side_by_side(self, [Run(self, self.client.get_run(i)) for i in run_ids], title)
 
     def kill_running(self, sweep_id: str) -> None:
         """End those of a sweep's runs that are still RUNNING."""
@@ -147,10 +169,6 @@ class TrackingStore(Connection):
                 f"the experiment {name!r} is deleted. Set another tracking.experiment, or run "
                 f"`mlflow experiments restore -x {experiment.experiment_id}`.",
             )
-            if FIGURE_VIEW_TAG not in experiment.tags and not self.is_databricks:
-                with suppress(mlflow.MlflowException):  # logging needs no right to do this
-                    for key, value in figure_view_tags().items():
-                        self.client.set_experiment_tag(experiment.experiment_id, key, value)
         return str(experiment.experiment_id)
 
 
