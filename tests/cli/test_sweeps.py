@@ -16,6 +16,9 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
     grid = ["embedding.k_eig=4,16", "clustering.k_clu=3,10"]
     project.call("-m", *project.on_traces, "figures=true", *grid)
     assert (passes["read"], len(layouts)) == (N_TRACES, 2)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[2].startswith("Job 1, k_eig=4 · k_clu=10: 24 traces, ") and lines[5] == ""
+    assert "number of states" in " ".join(lines[6:]) and len(lines) <= 4 + 25
     runs = project.logged()
     assert len({run.data.tags["cotstates.sweep"] for run in runs}) == 1
     assert runs[1].info.run_name == "k_eig=4 · k_clu=10 · made_up · tiny · spectral · kmeans"

@@ -42,4 +42,5 @@ def test_a_difference_between_groups_is_in_points(run):
     )
     (points,) = found.estimates
     assert points.low < 30 < points.high
-    assert found.sentence(ROLES).startswith(f"In {CAREFUL}, verify takes 30.0 points more")
+    said = "verify takes more of the tokens than in hasty: 45% against 15% (gap 30 points, "
+    assert found.sentence(ROLES).startswith(f"In {CAREFUL}, {said}")

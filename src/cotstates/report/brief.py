@@ -1,0 +1,203 @@
+"""What a run prints: its answer, how far to trust it, one small table and its warnings.
+
+Findings and warnings are taken by their rank until the lines are used. The report has them all.
+"""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby, zip_longest
+from operator import attrgetter
+from typing import TypeVar
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from cotstates.analyses import registry
+from cotstates.analyses.base import Analyser
+from cotstates.display.declarations import SmallTable
+from cotstates.display.formats import counted
+from cotstates.display.share_basis import Basis, basis_of
+from cotstates.display.text import one_line
+from cotstates.result.findings import Finding, RunWarning
+from cotstates.result.method import stored_labeller
+from cotstates.result.rank import Rank
+from cotstates.result.record import Result
+from cotstates.traces.grading.grade import outcome
+
+WIDTH = 100
+MOST_LINES = 23
+"""At that width. The lines that say where the rest is come on top."""
+LONGEST_TEXT = 700
+MOST_TRIED = 20
+Item = Finding | RunWarning
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """The part of a run that is printed. Every text is on one line."""
+
+    name: str
+    size: str
+    answers: Sequence[str]
+    limits: Sequence[str]
+    """The verdict on the states, then what else bears on trust."""
+    table: SmallTable | None
+    warnings: Sequence[str]
+    left_out: Mapping[str, int]
+    """How many findings, warnings and notes there are besides."""
+
+    def lines(self, width: int = WIDTH) -> list[Text]:
+        answers = (wrapped(f"- {text}", width, "bold", "  ") for text in self.answers)
+        parts = [
+            [Text(one_line(self.name, width), "bold"), *wrapped(self.size, width)],
+            list(chain(*answers)),
+            wrapped(" ".join(["How far to trust it:", *self.limits]), width),
+            list(_table_lines(self.table, width)) if self.table else [],
+            [line for text in self.warnings for line in warning_lines(text, width)],
+        ]
+        return [line for part in parts if part for line in (*part, Text())][:-1]
+
+    def rest(self) -> str:
+        """Such as "3 more findings, 1 note"; it may be nothing."""
+        return ", ".join(counted(n, noun) for noun, n in self.left_out.items() if n)
+
+
+def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
+    """`lead` is an analysis that was just asked for: its main finding, table and warnings lead."""
+    names, analysers = run.states["name"].tolist(), registry.in_shown_order()
+    by_analysis = registry.findings_by_analysis(run)
+    every = sorted(chain(*by_analysis), key=attrgetter("rank"))
+    first = by_analysis[analysers.index(lead)][:1] if lead else []
+    every = [*first, *(each for each in every if each not in first)]
+    ranks = (Rank.EXPERIMENT, Rank.COMPARISON, Rank.DESCRIPTION)
+    answers = [*first, *(each for rank in ranks for each in _of_rank(by_analysis, rank))]
+    limits, warnings = _of_rank(by_analysis, Rank.LIMIT), urgent_warnings(run)
+    warnings.sort(key=lambda each: not (lead and each.source == lead.name))
+
+    def with_only(chosen: Sequence[Item]) -> Brief:
+        told = [each for each in every if each in chosen]
+        main = [each for each in told if each in answers]
+        cited = list(dict.fromkeys(state for each in main for state in each.states))
+        tables = (each.small_table(run, cited) for each in [*filter(None, [lead]), *analysers])
+        shown = [each for each in warnings if each in chosen]
+        return Brief(
+            name=run.name,
+            size=_size(run),
+            answers=[_text(each.sentence(names)) for each in main],
+            limits=[_text(run.verdict), *(_text(e.sentence(names)) for e in told if e in limits)],
+            table=next(filter(None, tables), None),
+            warnings=list(map(_text, shown)),
+            left_out={
+                "more finding": len(every) - len(told),
+                "more warning": len(warnings) - len(shown),
+                "note": len(run.warnings) - len(warnings),
+            },
+        )
+
+    # An experiment's result seldom fits one sentence.
+    n_sure = 2 if len(answers) > 1 and answers[1].rank == Rank.EXPERIMENT else 1
+    chosen: list[Item] = [*answers[:n_sure], *warnings[:1]]
+
+    def fill(*queues: Sequence[Item]) -> None:
+        """From each in turn. An answer may lean on the one before it, so none is passed over."""
+        waiting = list(queues)
+        while waiting := [queue for queue in waiting if queue]:
+            item, *later = waiting.pop(0)
+            if has_room := len(with_only([*chosen, item]).lines()) <= MOST_LINES:
+                chosen.append(item)
+            if has_room or item not in answers:
+                waiting.append(later)
+
+    # Those of a lower rank than the run's answer get only the room that the warnings leave.
+    top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
+    fill([each for each in top if each not in chosen], warnings[1:MOST_TRIED], limits)
+    if all(each in chosen for each in top):
+        fill([each for each in answers if each not in chosen])
+    return with_only(chosen)
+
+
+def urgent_warnings(run: Result) -> list[RunWarning]:
+    """Those that call for action: the first of each source, then the second of each, and so on."""
+    urgent = (each for each in run.warnings if each.rank != Rank.DETAIL)
+    return _in_turn(list(own) for _, own in groupby(urgent, attrgetter("source")))
+
+
+def print_lines(lines: Iterable[Text], console: Console) -> None:
+    for line in lines:
+        console.print(line, soft_wrap=True)
+
+
+def width_of(console: Console) -> int:
+    return min(console.width, WIDTH) if console.is_terminal else WIDTH
+
+
+def wrapped(text: str, width: int, style: str = "", indent: str = "") -> list[Text]:
+    """Broken at spaces alone, so that a key or a path can be copied."""
+    lines = textwrap.wrap(
+        text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return [Text(line, style) for line in lines]
+
+
+def warning_lines(text: str, width: int) -> list[Text]:
+    lines = wrapped(f"Warning: {_text(text)}", width, indent="  ")
+    lines[0].stylize("yellow", 0, len("Warning:"))
+    return lines
+
+
+def _text(text: str) -> str:
+    return one_line(text, LONGEST_TEXT)
+
+
+def _of_rank(by_analysis: Sequence[Sequence[Finding]], rank: Rank) -> list[Finding]:
+    return _in_turn([each for each in own if each.rank == rank] for own in by_analysis)
+
+
+def _in_turn(queues: Iterable[Sequence[Value]]) -> list[Value]:
+    return [each for row in zip_longest(*queues) for each in row if each is not None]
+
+
+def _size(run: Result) -> str:
+    """It also explains the words that the findings use."""
+    counts, k = Counter(map(outcome, run.traces)), len(run.states)
+    outcomes = [
+        f"{counts[name]:,} {name.replace('_', ' ')}"
+        for name in ("right", "wrong", "cut_off", "unreadable")
+        if counts[name]
+    ]
+    if basis_of(run) != Basis.STATES:
+        states = f"An automatic labeller marks each with one of {k} roles, its state"
+    elif stored_labeller(run.settings).has_predefined_states:
+        states = f"Each has one of {k} labels, its state"
+    else:
+        states = f"Those that are alike were clustered, with no labels, into {counted(k, 'state')}"
+    traces = counted(len(run.traces), "trace") + f" ({', '.join(outcomes)})" * bool(outcomes)
+    return (
+        f"{traces}, split into {counted(len(run.steps), 'step')}. {states}. "
+        "Ranges are 95% intervals."
+    )
+
+
+def _table_lines(table: SmallTable, width: int) -> Iterator[Text]:
+    """Words and headings give way where it is too wide, and numbers never do."""
+    cells = [[one_line(cell) for cell in row] for row in (table.heads, *table.rows)]
+    columns = [list(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = list(map(max, columns))
+    least = [1 if c in table.words else max(own[1:], default=1) for c, own in enumerate(columns)]
+    for _ in range(sum(widths) + 2 * (len(widths) - 1) - width):
+        if loose := [c for c in range(len(widths)) if widths[c] > least[c]]:
+            widths[max(reversed(loose), key=widths.__getitem__)] -= 1
+    for number, row in enumerate(cells):
+        fitted = [_cell(cell, widths[c], c in table.words) for c, cell in enumerate(row)]
+        yield Text("  ".join(fitted).rstrip(), "" if number else "underline")
+
+
+def _cell(text: str, width: int, is_words: bool) -> str:
+    if cell_len(text) > width:
+        text = set_cell_size(text, max(width - 1, 0)) + "…"
+    padding = " " * (width - cell_len(text))
+    return text + padding if is_words else padding + text
