@@ -30,7 +30,7 @@ CARDS = """(count) => {
   if (images.length < count) return false;
   const cells = images.map((image) => image.closest("[aria-busy]").parentElement);
   return {
-    names: cells.map((cell) => cell.firstChild.lastChild.lastChild?.textContent ?? cell.textContent),
+    names: cells.map((cell) => cell.innerText.match(/k_eig.*/)[0]),
     tops: cells.map((cell) => cell.getBoundingClientRect().top),
     spare: cards[0].getBoundingClientRect().bottom - cells.at(-1).getBoundingClientRect().bottom,
   };
@@ -80,7 +80,7 @@ def check_compare_page(page, address, pair):
     page.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiment}")
     sent = []
     page.on("response", lambda r: "path=transitions.png" in r.url and sent.append(r))
-    page.get_by_text("transitions.png").click()
+    page.get_by_text("transitions.png").dispatch_event("click")
     assert_two_large_images_side_by_side(page)
     one, other = (Image.open(io.BytesIO(response.body())) for response in sent[:2])
     band = (0, 0, one.width, one.width // 15)
@@ -109,7 +109,8 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
     )
     drawn = ["figures=true", "tsne=false"]
     project.call(*project.on_traces, *drawn)
-    project.call("+experiment=sweep_k", *project.on_traces, *drawn)
+    label = "dataset.label=answers_of_a_model_with_a_long_name"
+    project.call("+experiment=sweep_k", *project.on_traces, *drawn, label)
     views = links(capsys.readouterr().out, "Side by side")
     dumps = f"dataset.path={verl_dumps(project.folder / 'dumps')}"
     project.call(*project.base, "dataset=verl", dumps, *drawn)
@@ -143,7 +144,7 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
 
         with pytest.raises(SystemExit):
             project.call("-m", *project.on_traces, "clustering.k_clu=7,6", "dataset.limit=1")
-        assert len(links(capsys.readouterr().out, "MLflow")) >= 2
+        assert len(links(capsys.readouterr().err, "The failed run")) == 2
         page.goto(f"{runs}?orderByKey=metrics.`param.clustering.k_clu`&orderByAsc=false")
         page.reload()
         listed = page.get_by_role("link", name=re.compile("k_clu=\\d"))

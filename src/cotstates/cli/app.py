@@ -31,7 +31,7 @@ from omegaconf.errors import OmegaConfBaseException
 from cotstates.cli import commands
 from cotstates.cli.console_log import console_log
 from cotstates.cli.job_folder import JobFolder, written_by_hydra
-from cotstates.cli.sweep import SweepPlan, after_sweep
+from cotstates.cli.sweep import FAILED_RUN, SweepPlan, after_sweep
 from cotstates.errors import CotstatesError, require
 from cotstates.store.metadata import given_uri, is_remote
 from cotstates.store.output import FileConflict
@@ -115,6 +115,9 @@ def task(composed: DictConfig) -> float:
             is_written = in_sweep or not isinstance(error, FileConflict)
             line = f"{label}: failed. {_gist(error)}" if in_sweep and not verbose else ""
             folder.fail(cause, write_error_file=is_written, line=line)
+        for note in getattr(error, "__notes__", ()):
+            if note.startswith(FAILED_RUN) and (line or note not in cause):
+                print(note, file=sys.stderr)
         # A cluster's launcher shows nothing of a job but this.
         summary = f"Job {job.job.num} was the first to fail. {cause}" if in_sweep else ""
         raise JobFailed(summary) from None

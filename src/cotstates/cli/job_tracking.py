@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from cotstates.cli.config import Tracking
-from cotstates.cli.sweep import NAMING_KEYS, SweepPlan
+from cotstates.cli.sweep import FAILED_RUN, NAMING_KEYS, SweepPlan
 from cotstates.errors import CotstatesError
 from cotstates.store.metadata import (
     ALWAYS_NUMERIC,
@@ -112,7 +112,7 @@ class TrackedJob:
 def tracked(tracking: Tracking, metadata: RunMetadata, folder: Path) -> Iterator[TrackedJob]:
     """Track a job, which ends FINISHED, FAILED or KILLED as the block does."""
     job, has_begun = TrackedJob(folder, given_uri(tracking.uri)), False
-    with ExitStack() as stack:
+    with _linking_errors(job), ExitStack() as stack:
         try:
             if tracking.mode == "live":
                 with doing("Opening MLflow"):
@@ -138,6 +138,17 @@ def tracked(tracking: Tracking, metadata: RunMetadata, folder: Path) -> Iterator
             (folder / UNFINISHED).unlink()
 
 
+@contextmanager
+def _linking_errors(job: TrackedJob) -> Iterator[None]:
+    """Outermost, so that the note is no part of the cause that MLflow is given."""
+    try:
+        yield
+    except Exception as error:
+        if job.live and not job.is_sending:
+            error.add_note(f"{FAILED_RUN} {job.live[1].link}")
+        raise
+
+
 def sweep_links(folder: Path, top: Path) -> list[str]:
     """Where MLflow has the sweep under `top`, or how to log it. `folder` is one of its runs."""
     metadata = RunMetadata.load(folder)
@@ -146,8 +157,7 @@ def sweep_links(folder: Path, top: Path) -> list[str]:
         from cotstates.store.tracking import TrackingStore
 
         with suppress(CotstatesError):
-            for run in TrackingStore(uri, must_exist=True).find(metadata.key)[:1]:
-                return [f"Side by side: {run.figures_link}"]
+            return TrackingStore(uri, must_exist=True).sweep_links(metadata.tags[SWEEP_TAG])
     return [f"To log it:  {log_command(top, uri)}"]
 
 

@@ -28,6 +28,7 @@ from cotstates.store.output import Output
 from cotstates.support.files import json_bytes
 
 SWEEP_FILE = "sweep.json"
+FAILED_RUN = "The failed run in MLflow:"
 NAMING_KEYS = ("dataset.path", "model.name")
 """The keys whose values name a job by themselves, without the key."""
 _LAUNCHERS_THAT_LIST_JOBS = (
@@ -123,7 +124,9 @@ def _conclude(top: Path, kind: type[BaseException] | None, *_: object) -> None:
         from cotstates.cli.job_tracking import sweep_links
         from cotstates.cli.terminal import print_decision
 
-        print_decision(folders, top)
+        errors = sorted(f for f in top.rglob(ERROR_FILE) if f.stat().st_mtime >= started)
+        failed = [f"job {f.parent.name}" for f in errors if f.parent not in folders]
+        print_decision(folders, top, failed)
         print(*sweep_links(folders[-1], top), sep="\n")
 
 

@@ -49,7 +49,7 @@ def job_line(label: str, run: Result) -> str:
     return one_line(f"{label}: {', '.join([size_of(run), *warnings])}")
 
 
-def print_decision(folders: Sequence[Path], top: Path) -> None:
+def print_decision(folders: Sequence[Path], top: Path, failed: Sequence[str] = ()) -> None:
     """What the runs in `folders` show together. `top` is the folder that holds them all."""
     from cotstates.report.compare import compare_runs  # it imports Matplotlib
     from cotstates.store.comparison import RunCollection
@@ -60,7 +60,8 @@ def print_decision(folders: Sequence[Path], top: Path) -> None:
         with doing("Comparing the runs"):
             for folder in folders:
                 collection.add_folder(folder)
-            comparison = compare_runs(collection.runs(), formats=())
+            collection.leave_out_unfinished(failed)
+            comparison = compare_runs(collection.runs(), formats=(), left_out=collection.left_out)
     except CotstatesError as error:  # the runs themselves are whole
         log.warning("The runs could not be compared: %s", error)
         return

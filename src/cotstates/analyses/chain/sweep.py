@@ -45,7 +45,7 @@ from cotstates.display.trace_states import TraceStates
 
 MOST_LINES = 12
 """In one panel of rollouts."""
-COINCIDE = 0.01
+COINCIDE = 0.02
 _STATISTICS = ("spearman_rho", "control_spearman_rho", "spearman_p", "n_states_ranked")
 _CAPTION = (
     "Mean step index of each state in real traces and in rollouts. Rho ranks real positions "

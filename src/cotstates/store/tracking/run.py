@@ -41,8 +41,8 @@ DESCRIPTION_TAG, _DESCRIBED_TAG = "mlflow.note.content", "cotstates.described"
 _TAG_LENGTH = 5000  # what every kind of store takes
 _DATA_LOAD_ERROR = "The data could not be loaded; error.txt in the job's folder says why."
 _REVISED = (
-    "Some curves have changed since they were first logged, as after an audit. Their present values "
-    "are the metrics whose names end in revised, or in revised and the highest number."
+    "Some curves have changed since they were first logged, as after an audit. Their present "
+    "values are the metrics whose names end in revised, or in revised and the highest number."
 )
 _MARKUP = re.compile(r"[\\`*\[\]]|\b_|_\b")
 _IMAGE = re.compile(r"images/(?P<key>.+?)[+%]step[+%].*\.(?P<kind>png|webp)")

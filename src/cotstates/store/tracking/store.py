@@ -21,7 +21,7 @@ from cotstates.store.run_format import read_run
 from cotstates.store.tracking import database
 from cotstates.store.tracking.connection import Connection
 from cotstates.store.tracking.run import Run
-from cotstates.store.tracking.views import side_by_side
+from cotstates.store.tracking.views import name_that_fits, side_by_side
 
 KIND_TAG, KEY_TAG = "cotstates.kind", "cotstates.key"
 _EXPERIMENTS_A_SEARCH = 100  # a server may limit how many one request names
@@ -57,9 +57,10 @@ class TrackingStore(Connection):
     def create(self, metadata: RunMetadata, *, kind: str = "analysis") -> Run:
         """A new run, which the caller must end."""
         tags = {**metadata.tags, KIND_TAG: kind, KEY_TAG: metadata.key}
+        name = name_that_fits(metadata.name) if SWEEP_TAG in tags else metadata.name
         with self.wrap_errors("refused the run"):
             experiment = self._experiment_id(metadata.experiment)
-            created = self.client.create_run(experiment, metadata.start_time, tags, metadata.name)
+            created = self.client.create_run(experiment, metadata.start_time, tags, name)
             if metadata.numeric_params:  # now, so that a run that fails sorts among the others
                 copies = metadata.params_as_metrics.items()
                 metrics = [entities.Metric(name, value, now(), 0) for name, value in copies]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from cotstates.store.tracking.run import Run
 
 MOST_RUNS = 10
 """An image card shows no more, whatever its view says."""
+LONGEST_NAME = 70
+"""A longer one is wider than its image, and pushes the next out of the row."""
 _FIRST_CHARTS = ("transitions", "sankey", "tsne", "rollouts")
 _SECTION = "figures"
 _ABOVE_IMAGE, _AROUND_IMAGES = 44, 130  # pixels for a run's name; for a card's title and slider
@@ -41,6 +44,18 @@ def side_by_side(store: Connection, runs: Sequence[Run], title: str) -> list[str
             query = f"&compareRunsMode=CHART&viewStateShareKey={key}"
             lines.append(f"Side by side{which}: {store.link(f'{experiment}/runs', query)}")
     return lines
+
+
+def name_that_fits(name: str) -> str:
+    """A sweep's run, less the method that all its runs share, if that makes its name too long.
+
+    What stays is each `key=value`, and the first two other parts: the data set and the model.
+    """
+    parts = name.split(" · ")
+    shared = [at for at, part in enumerate(parts) if not re.match(r"\S+=", part)][2:]
+    while shared and len(" · ".join(parts)) > LONGEST_NAME:
+        del parts[shared.pop()]
+    return " · ".join(parts)
 
 
 def _parts(runs: Sequence[Run]) -> Iterator[list[Run]]:
