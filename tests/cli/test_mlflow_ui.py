@@ -80,7 +80,7 @@ def check_compare_page(page, address, pair):
     page.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiment}")
     sent = []
     page.on("response", lambda r: "path=transitions.png" in r.url and sent.append(r))
-    page.get_by_text("transitions.png").dispatch_event("click")
+    page.get_by_text("transitions.png").click()
     assert_two_large_images_side_by_side(page)
     one, other = (Image.open(io.BytesIO(response.body())) for response in sent[:2])
     band = (0, 0, one.width, one.width // 15)

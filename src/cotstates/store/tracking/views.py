@@ -22,7 +22,7 @@ LONGEST_NAME = 70
 """A longer one is wider than its image, and pushes the next out of the row."""
 _FIRST_CHARTS = ("transitions", "sankey", "tsne", "rollouts")
 _SECTION = "figures"
-_ABOVE_IMAGE, _AROUND_IMAGES = 44, 130  # pixels for a run's name; for a card's title and slider
+_ABOVE_IMAGE, _AROUND_IMAGES = 44, 150  # pixels for a run's name; for a card's title and slider
 
 
 def side_by_side(store: Connection, runs: Sequence[Run], title: str) -> list[str]:
