@@ -173,7 +173,8 @@ def test_a_page_over_its_limit_opens_every_link_and_says_what_it_leaves_out(visi
         """(links) => links.map((link) => {
             link.click();
             const said = document.getElementById("shown").textContent;
-            const amount = link.querySelector("small")?.textContent ?? link.title.match(/.*\\((.*)\\)/)[1];
+            const own = link.querySelector("small")?.textContent;
+            const amount = own ?? link.title.match(/.*\\((.*)\\)/)[1];
             return [amount, said, document.querySelectorAll(".trace").length];
         })"""
     )

@@ -116,8 +116,8 @@ def test_the_page_leads_with_its_findings_and_explains_each_term_at_its_first_us
                 const walker = document.createTreeWalker(main, NodeFilter.SHOW_TEXT);
                 for (let text; (text = walker.nextNode()); ) {
                     const node = text.parentNode;
-                    if (text.data.includes(word) && node.checkVisibility() && !node.closest("aside, h2"))
-                        return node.matches(".term");
+                    const isRead = node.checkVisibility() && !node.closest("aside, h2");
+                    if (isRead && text.data.includes(word)) return node.matches(".term");
                 }
             }""",
             word,
