@@ -100,7 +100,9 @@ def test_a_damaged_cache_entry_is_computed_again(project):
 def test_a_failed_job_says_why_at_once_and_the_others_go_on(project):
     output = project.run("-m", *project.on_traces, "embedding.layer=99,1.5,1", status=1)
     assert statuses(project) == ["FAILED", "FAILED", "FINISHED"]
-    assert output.index("outside this model's hidden states") < output.index("#1 :")
+    assert output.index("outside this model's hidden states") < output.index(
+        "Job 1, layer=1.5: failed."
+    )
     assert "Traceback" not in output
     project.call("compare", "-o", "out")
     assert "still running: layer=99" in (project.folder / "out/comparison.md").read_text()
