@@ -18,6 +18,9 @@ class Steps:
     """The steps that meet all the conditions given; whole traces, if none is about steps."""
 
     group: str = ""
+    groups: Sequence[str] = ()
+    """Several in one link, such as a range of checkpoints."""
+    groups_called: str = ""
     outcome: Outcome = ""
     trace_ids: Sequence[str] | None = None
 

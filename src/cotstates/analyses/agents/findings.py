@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
-from cotstates.analyses.agents.windows import WINDOW
+from cotstates.analyses.agents.windows import WINDOW, Side, find_windows
 from cotstates.analyses.evidence import too_few
+from cotstates.arrays import Bools
 from cotstates.display.declarations import Row, rows
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.result.record import Result
+from cotstates.result.steps import stored_corpus
 from cotstates.stats.estimate import ALPHA, Estimate
 
 MOST_NAMED = 2
@@ -28,10 +31,19 @@ def agent_findings(run: Result) -> Iterator[Finding]:
         n_calls=(n_calls := int(is_call.sum())),
         s="s" * (n_calls > 1),
         n_bare=n_bare,
+        steps=Steps(where=lambda _: is_call.to_numpy(), called="tool calls"),
     )
     table = run.tables["around_calls"].query("group == ''")
     for side, where in _WHERE.items():
         yield _of_side(rows(table[table["side"] == side]), where, basis_of(run) != Basis.STATES)
+
+
+def steps_beside(side: Side, state: int | None = None) -> Steps:
+    def in_window(run: Result) -> Bools:
+        window: Bools = getattr(find_windows(stored_corpus(run)), side)
+        return window
+
+    return Steps(state=state, where=in_window, called=f"steps just {_WHERE[side]}")
 
 
 def is_shown(row: Row) -> bool:
@@ -43,7 +55,8 @@ def _of_side(states: list[Row], where: str, are_marks: bool) -> Finding:
     """The commonest state with its control, and then the largest of the other differences."""
     if not Estimate.read(states[0], "share").has_interval:
         reason = too_few(states[0]["n_questions"], "questions with a step there")
-        return Finding("What comes {where} is not estimated: {reason}.", where=where, reason=reason)
+        template = "What comes {where} is not estimated: {reason}."
+        return Finding(template, where=where, reason=reason, steps=steps_beside(states[0]["side"]))
     top = max(states, key=lambda row: row["share"])
     others = [row for row in states if is_shown(row) and row is not top]
     others = sorted(others, key=lambda row: -abs(row["difference"]))
@@ -71,6 +84,7 @@ def _of_side(states: list[Row], where: str, are_marks: bool) -> Finding:
         share=Estimate.read(top, "share"),
         expected=top["expected"],
         overall=top["overall"],
+        steps=steps_beside(top["side"], top["state"]),
         gap=_gap(top),
         opening=opening,
         others=[*map(_against_expected, others[:MOST_NAMED]), *more],
@@ -78,7 +92,7 @@ def _of_side(states: list[Row], where: str, are_marks: bool) -> Finding:
 
 
 def _against_expected(row: Row) -> Finding:
-    values = row | {"state": State(row["state"])}
+    values = row | {"state": State(row["state"]), "steps": steps_beside(row["side"], row["state"])}
     return Finding("{state} ({share:.0%} against {expected:.0%})", **values)
 
 

@@ -8,6 +8,7 @@ from cotstates.analyses.profile.differences import tested_differences
 from cotstates.display.declarations import rows
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
@@ -50,7 +51,21 @@ def for_a_paper(run: Result) -> Finding:
         who=who,
         rest=f", with {n_passed_over:,} more left unlabelled" if n_passed_over else "",
         accuracy=run.estimate("audit_accuracy"),
+        steps=_audited_steps(run),
     )
+
+
+def _audited_steps(run: Result) -> list[Steps]:
+    keys, labels = ["trace_id", "step"], run.tables["audit_labels"].query("not is_replaced")
+    both = labels.merge(run.steps[[*keys, "state"]], on=keys, suffixes=("", "_marked"))
+    picked = {
+        "audited steps": both,
+        "steps that the audit labels otherwise": both[both["state"] != both["state_marked"]],
+    }
+    return [
+        Steps(at=[*zip(table["trace_id"], table["step"], strict=True)], called=called)
+        for called, table in picked.items()
+    ]
 
 
 def _unseen_gaps(run: Result) -> Iterator[Finding]:

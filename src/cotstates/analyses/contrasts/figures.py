@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from cotstates.analyses.contrasts.findings import MOST_NAMED
 from cotstates.analyses.contrasts.pairs import Contrast, MatrixDifference, contrasts_of
 from cotstates.analyses.profile.findings import profile_findings
 from cotstates.analyses.profile.links import compared_groups
@@ -18,8 +19,6 @@ from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
 
 MOST_ROWS = 4
-MOST_NAMED = 3
-"""Groups that the summary says are unlike the rest."""
 GAP_INCHES = 1.4  # between rows, for the text above and below each
 TIGHT_GAP_INCHES, TIGHT_CELL_INCHES = 0.8, 0.168
 PANEL_WIDTH = 0.47

@@ -42,7 +42,9 @@ def _transitions(contrasts: Sequence[Contrast], p: float) -> Finding:
     sides = f"{group_title(first.a.name)} and {group_title(first.b.name)}"
     steps = [Steps(group=name, outcome="finished") for name in (first.a.name, first.b.name)]
     if first.is_of_rest:
-        sides, steps = f"the {len(contrasts)} groups", steps[:1]
+        named = [each for each in contrasts if each.tested.p_holm <= ALPHA][:MOST_NAMED]
+        sides = f"the {len(contrasts)} groups"
+        steps = [Steps(group=each.a.name, outcome="finished") for each in named or [first]]
     elif first.by == "correct":
         sides, steps = "right and wrong traces", _RIGHT_AND_WRONG
     if math.isnan(p):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from cotstates.analyses.profile.findings import on_basis, rank_of_groups
+from cotstates.analyses.profile.links import finished_in
 from cotstates.analyses.profile.shares import profiles_by_group
 from cotstates.analyses.trend.findings import shown_changes
 from cotstates.analyses.trend.measures import LENGTH
@@ -12,6 +13,7 @@ from cotstates.display.declarations import Row, rows
 from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Outcome, Steps
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
@@ -42,6 +44,7 @@ def _findings(run: Result) -> Iterator[Finding]:
             where=_where(tested).capitalize(),
             a=group_title(first["group"]),
             b=group_title(rows(tested)[-1]["group"]),
+            steps=finished_in(first["group"], rows(tested)[-1]["group"]),
             **_ratio(first),
         )
     if has_names:
@@ -82,7 +85,8 @@ def _ratio(row: Row) -> dict[str, Finding]:
 def _against_the_rest(tested: pd.DataFrame, p: float) -> Finding:
     values = {"n": len(tested), "where": _where(tested)}
     if p > ALPHA:
-        return Finding("The {n} groups are not shown to differ in length, {where}.", **values)
+        template = "The {n} groups are not shown to differ in length, {where}."
+        return Finding(template, steps=finished_in(*tested["group"].iloc[[0, -1]]), **values)
     passed = rows(tested[tested["p_holm"] <= ALPHA])
     longer = [row for row in passed if row["length_ratio"] > 1]
     shorter = [row for row in passed[::-1] if row["length_ratio"] < 1]
@@ -106,12 +110,13 @@ def _times(row: Row) -> Finding:
     return Finding(
         "{group} ({x.value:{spec}} times; {x.low:{spec}} to {x.high:{spec}})",
         group=group_title(row["group"]),
+        steps=finished_in(row["group"]),
         x=ratio,
         spec=".2f" if ratio.low < 1.1 else ".1f",
     )
 
 
-def _capped(items: list[Finding] | list[str], most: int = 3) -> list[object]:
+def _capped(items: list[Finding], most: int = 3) -> list[object]:
     more = [f"{len(items) - most} more"] if len(items) > most + 1 else items[most:]
     return [*items[:most], *more]
 
@@ -123,6 +128,7 @@ def _on_what(run: Result, longest: Row, shortest: Row) -> Iterator[Finding]:
             "{tokens.value:,.0f} to {state} ({tokens.low:,.0f} to {tokens.high:,.0f})",
             tokens=Estimate.read(row, "tokens_per_trace"),
             state=State(row["state"]),
+            steps=Steps(state=row["state"], group=longest["group"], outcome="finished"),
         )
         for row in rows(profile[profile["tokens_per_trace"] > 0].nlargest(3, "tokens_per_trace"))
     ]
@@ -149,13 +155,18 @@ def _not_ranked(lengths: pd.DataFrame) -> Iterator[Finding]:
     for row in rows(lengths):
         n, n_cut_off = row["n_traces"], row["n_cut_off"]
         if mostly_finished(n, n_cut_off) and row["n_finished_questions"] < MIN_QUESTIONS:
-            few.append(group_title(row["group"]))
+            few.append(_group(row, "{group}"))
         elif n_cut_off > MANY_CUT_OFF * (n + n_cut_off):
-            cut.append((n_cut_off / (n + n_cut_off), group_title(row["group"])))
+            cut.append((n_cut_off / (n + n_cut_off), row))
     if cut:
         yield Finding(
             "Only finished traces count, so these may be longer: {groups}.",
-            groups=_capped([f"{name} ({x:.0%} cut off)" for x, name in sorted(cut, reverse=True)]),
+            groups=_capped(
+                [
+                    _group(row, f"{{group}} ({x:.0%} cut off)", "cut")
+                    for x, row in sorted(cut, key=lambda each: -each[0])
+                ]
+            ),
             rank=Rank.LIMIT,
         )
     if few:
@@ -165,6 +176,11 @@ def _not_ranked(lengths: pd.DataFrame) -> Iterator[Finding]:
             groups=_capped(few, MOST_NAMED),
             rank=Rank.LIMIT,
         )
+
+
+def _group(row: Row, template: str, outcome: Outcome = "") -> Finding:
+    steps = Steps(group=row["group"], outcome=outcome)
+    return Finding(template, group=group_title(row["group"]), steps=steps)
 
 
 def _alike(run: Result) -> Finding:
@@ -182,6 +198,7 @@ def _alike(run: Result) -> Finding:
         far=100 * furthest["share_distance"],
         least=points[is_own].min(),
         most=points[is_own].max(),
+        steps=finished_in(nearest["a"], nearest["b"], furthest["a"], furthest["b"]),
         rank=Rank.DESCRIPTION,
     )
     return on_basis(found, Basis.STATES if basis_of(run) == Basis.STATES else Basis.MARKS)

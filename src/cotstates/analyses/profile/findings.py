@@ -1,16 +1,19 @@
 """What a run found of what its traces do. Each says only what an interval or a test supports."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cotstates.analyses.profile.differences import survives_headings, tested_differences
+from cotstates.analyses.profile.links import is_looping, looping_steps, steps_of_sides, traces_of
 from cotstates.analyses.profile.shares import overall, why_withheld
 from cotstates.display.declarations import Row, rows
 from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State, TraceId
+from cotstates.result.links import Steps
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
@@ -94,7 +97,8 @@ def _largest_shares(profile: pd.DataFrame, basis: Basis, spec: str) -> Finding:
     if reason := why_withheld(first):
         # The table of states still describes a few finished traces.
         verb = "estimated" if mostly_finished(n_traces, n_cut_off) else "given"
-        return Finding("No shares or places are {verb}: {reason}.", verb=verb, reason=reason)
+        template = "No shares or places are {verb}: {reason}."
+        return Finding(template, verb=verb, reason=reason, steps=Steps(outcome="cut"))
     shares = [
         Finding(
             "{share.value:{spec}} {to} {state} ({share.low:{spec}} to {share.high:{spec}})",
@@ -102,6 +106,7 @@ def _largest_shares(profile: pd.DataFrame, basis: Basis, spec: str) -> Finding:
             spec=spec,
             to="as" if basis == Basis.MARKS else "to",
             state=State(row["state"]),
+            steps=Steps(state=row["state"], outcome="finished"),
         )
         for row in rows(profile.sort_values("token_share", ascending=False, kind="stable"))
         if (share := Estimate.read(row, "token_share")).has_interval
@@ -132,11 +137,15 @@ def _places(profile: pd.DataFrame) -> Iterator[Finding]:
         "late": [state for state, place in places.items() if place.is_above(LATE)],
     }
     if clauses := [
-        Finding("{side} for {states}", side=side, states=states)
+        Finding("{side} for {states}", side=side, states=states, steps=_finished(states))
         for side, states in sides.items()
         if states
     ]:
         yield Finding("The average place in a trace is {clauses:, and }.", clauses=clauses)
+
+
+def _finished(states: list[State]) -> list[Steps]:
+    return [Steps(state=state.number, outcome="finished") for state in states]
 
 
 def _left_out_groups(run: Result) -> Iterator[Finding]:
@@ -148,7 +157,8 @@ def _left_out_groups(run: Result) -> Iterator[Finding]:
         template = "The group {group} has no profile: {reason}."
         if len(cut) > 1:
             template += " Groups with none: {n}."
-        yield Finding(template, group=cut[0]["group"], reason=why_withheld(cut[0]), n=len(cut))
+        group, reason = cut[0]["group"], why_withheld(cut[0])
+        yield Finding(template, group=group, reason=reason, n=len(cut), steps=Steps(group=group))
 
 
 def _contrasts(run: Result, by: str) -> Iterator[Finding]:
@@ -165,10 +175,15 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
             "Tested all at once, the {n} groups differ in their shares of {states}" + ending,
             n=tested["a"].nunique(),
             states=differing,
+            steps=_finished(differing),
         )
     elif len(tested) and not survives.any():
         sides = "the groups" if by == "group" else "right and wrong answers"
-        yield Finding("No role's share of tokens is shown to differ between {sides}.", sides=sides)
+        yield Finding(
+            "No role's share of tokens is shown to differ between {sides}.",
+            sides=sides,
+            steps=traces_of(tested),
+        )
     claimed = largest[survives].drop_duplicates("state").head(n_claims)
     yield from (_difference(row, run.tables["profile"]) for row in rows(claimed))
     for row in rows(largest[~survives].head(1)):
@@ -179,6 +194,7 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
             state=State(row["state"]),
             a=a,
             b=b,
+            steps=steps_of_sides(row),
         )
 
 
@@ -239,6 +255,7 @@ def _difference(row: Row, profile: pd.DataFrame) -> Finding:
         points=Estimate(abs(100 * row["difference"]), low, high, p=row["p_holm"]),
         more="more" if row["difference"] > 0 else "less",
         control=control,
+        steps=steps_of_sides(row),
     )
 
 
@@ -261,17 +278,21 @@ def _dominant(run: Result) -> Iterator[Finding]:
     if len(table) > 1:
         template += " Numbers that one trace makes: {n}."
     where = f" in {group_title(row['group'])}" if row["group"] else ""
-    yield Finding(template, **row, where=where, trace=TraceId(row["trace_id"]), n=len(table))
+    trace, state = row["trace_id"], row["state"].number if is_share.any() else None
+    steps = Steps(trace_ids=[trace], state=state)
+    yield Finding(template, **row, where=where, trace=TraceId(trace), n=len(table), steps=steps)
 
 
 def _motif(run: Result) -> Iterator[Finding]:
     """Two states can only take turns, once repeats are merged."""
     if len(run.states) > 2 and len(motifs := run.tables.get("motifs", pd.DataFrame())):
         row = motifs.iloc[int((motifs["count"] - motifs["expected"]).argmax())]
+        path = [int(state) for state in row["motif"].split()]
         yield Finding(
             "The sequence {path: → } occurs {count:,} times, against {expected:,.0f} expected "
             "from {null}.",
-            path=[State(int(state)) for state in row["motif"].split()],
+            path=[*map(State, path)],
+            steps=Steps(path=path),
             count=row["count"],
             expected=row["expected"],
             null=row["null"],
@@ -291,12 +312,20 @@ def _loops(run: Result) -> Iterator[Finding]:
         "The trace {trace} spends {share:.0%} of its tokens on repeating itself: one passage "
         "comes back {repeats:,} times."
     )
+    # A loop within a long step marks none, and the trace itself is then the place to look.
+    is_marked = is_looping(run)[run.steps["trace_id"] == worst["trace_id"]].any()
+    steps = [
+        looping_steps(worst["trace_id"]) if is_marked else Steps(trace_ids=[worst["trace_id"]])
+    ]
     if len(stuck) > 1:
         template += " In all, {n} traces get stuck in this way."
+        called, ids = "loops of the stuck traces", stuck["trace_id"].tolist()
+        steps.append(replace(looping_steps(), trace_ids=ids, called=called))
     yield Finding(
         template,
         trace=TraceId(worst["trace_id"]),
         share=worst["loop_share"],
         repeats=long.loc[long["trace_id"] == worst["trace_id"], "repeats"].max(),
         n=len(stuck),
+        steps=steps,
     )

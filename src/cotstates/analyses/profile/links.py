@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import pandas as pd
+
 from cotstates.arrays import Bools
 from cotstates.display.declarations import Row
 from cotstates.result.findings import Finding
@@ -20,6 +22,19 @@ def steps_of_sides(row: Row) -> list[Steps]:
         ]
     groups = (row["a"], row["b"])
     return [Steps(state=state, group=each, outcome="finished") for each in groups if each != REST]
+
+
+def finished_in(*groups: str) -> list[Steps]:
+    return [Steps(group=group, outcome="finished") for group in groups if group != REST]
+
+
+def traces_of(contrasts: pd.DataFrame) -> list[Steps]:
+    """Both sides of some rows of `profile_contrasts`; of many groups, all together."""
+    if (contrasts["contrast"] == "correct").all():
+        return [Steps(outcome="wrong"), Steps(outcome="right")]
+    if (contrasts["b"] == REST).any():
+        return [Steps(outcome="finished")]
+    return finished_in(*contrasts[["a", "b"]].iloc[0])
 
 
 def compared_groups(findings: Iterable[Finding]) -> list[str]:

@@ -9,6 +9,7 @@ from cotstates.display.declarations import Row, rows
 from cotstates.display.formats import counted
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.result.record import Result
 from cotstates.stats.estimate import Estimate
 
@@ -47,6 +48,7 @@ def _count(row: Row, *, is_marked: bool) -> Finding:
         state=State(row["state"]),
         steps=counted(row["n_steps"], "step"),
         n_cut_off=row["n_cut_off"],
+        link=Steps(state=row["state"], outcome="" if row["counts_cut_off"] else "finished"),
     )
 
 

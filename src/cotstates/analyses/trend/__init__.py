@@ -71,7 +71,10 @@ class Trend(Analyser):
         return trend_evidence(context.run, context.corpus, names, context.seed, are_roles=are_roles)
 
     def findings(self, run: Result) -> Iterable[Finding]:
-        return trend_findings(run.tables, basis_of(run)) if "trend" in run.tables else ()
+        if "trend" not in run.tables:
+            return ()
+        groups = group_numbers(trace.group for trace in run.traces if trace.group)
+        return trend_findings(run.tables, basis_of(run), groups=groups)
 
     def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
         return curves_table(run) if "trend" in run.tables else None

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cotstates.analyses.trend.findings import shown_changes
+from cotstates.analyses.trend.links import sides_of
 from cotstates.analyses.trend.measures import LOOPS
-from cotstates.arrays import Bools, Floats
+from cotstates.arrays import Bools
 from cotstates.display.declarations import Row
 from cotstates.result.record import Result
 from cotstates.traces.corpus import Corpus
@@ -32,7 +33,9 @@ def draw_examples(
     found = []
     for row in shown_changes(tables):
         telling = _telling_steps(run, corpus, row)
-        sides = {name: telling & side[corpus.trace_index] for name, side in _sides(row, at).items()}
+        sides = {
+            name: telling & side[corpus.trace_index] for name, side in sides_of(row, at).items()
+        }
         shared = reduce(
             np.intersect1d, (questions[side] for side in sides.values() if side.any()), questions
         )
@@ -55,14 +58,3 @@ def _telling_steps(run: Result, corpus: Corpus, row: Row) -> Bools:
     if row["measure"] == LOOPS:
         return run.steps["looping"].to_numpy(bool)
     return np.asarray(corpus.position == corpus.lengths[corpus.trace_index])
-
-
-def _sides(row: Row, at: Floats) -> dict[str, Bools]:
-    """(n_traces,) each. With no break, they are the first and the last third of the groups."""
-    if "first" in row:
-        during = (at >= row["first"]) & (at <= row["last"])
-        return {"before": at < row["first"], "during": during, "after": at > row["last"]}
-    if not pd.isna(row["change_at"]):
-        return {"before": at < row["change_at_low"], "after": at >= row["change_at_high"]}
-    early, late = np.nanquantile(np.unique(at), [1 / 3, 2 / 3])
-    return {"before": at < early, "after": at > late}

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pandas as pd
 
+from cotstates.analyses.trend.links import steps_of_change
 from cotstates.analyses.trend.measures import ACCURACY, AT_MOST, CUT_OFF, LENGTH, LOOPS
 from cotstates.display.declarations import Row, rows
 from cotstates.display.formats import MISSING, number, p_value
 from cotstates.display.share_basis import Basis
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.stats.estimate import ALPHA, Estimate
 
 MOST_STATES = 3
@@ -33,9 +35,16 @@ _OPENINGS = {
 
 
 def trend_findings(
-    tables: Mapping[str, pd.DataFrame], basis: Basis, names: Sequence[str] = ()
+    tables: Mapping[str, pd.DataFrame],
+    basis: Basis,
+    names: Sequence[str] = (),
+    groups: Mapping[str, float] | None = None,
 ) -> Iterator[Finding]:
-    """With `names` the states are written out, for a sweep, which has no one run to ask."""
+    """With `names` the states are written out, for a sweep, which has no one run to ask.
+
+    With the run's `groups` and their numbers, the findings link to their steps.
+    """
+    groups = groups or {}
     trend, points = tables["trend"], tables["trend_points"]
     at_most = next(iter(rows(trend[trend["measure"] == AT_MOST])), None)
     changes = [row for row in shown_changes(tables) if row["measure"] != AT_MOST]
@@ -43,7 +52,8 @@ def trend_findings(
     of_states.sort(key=lambda row: -abs(row["change"]))
     for row in [*(row for row in changes if pd.isna(row["state"])), *of_states[:MOST_STATES]]:
         numbers = points.loc[points["measure"] == row["measure"], "number"]
-        yield _changed(row, _subject(row, basis, names), numbers, at_most)
+        found = _changed(row, _subject(row, basis, names), numbers, at_most)
+        yield Finding(found.template, **found.values, steps=[*steps_of_change(row, groups)])
     if others := [_state(row, names) for row in of_states[MOST_STATES:]]:
         yield Finding("A change is shown in the share of {states} too.", states=others)
 
@@ -55,6 +65,7 @@ def trend_findings(
     if what:
         yield Finding(
             "From group {first} to {last}, no lasting trend is shown in {what}.",
+            steps=[Steps(group=name) for name in [*groups][:1] + [*groups][-1:]],
             first=written(points["number"].min()),
             last=written(points["number"].max()),
             what=" or ".join(filter(None, [", ".join(what[:-1]), what[-1]])),

@@ -18,12 +18,12 @@ from markupsafe import Markup
 from cotstates.arrays import Bools, Ints
 from cotstates.display.declarations import Row
 from cotstates.display.formats import counted
-from cotstates.display.naming import state_titles, text_of
+from cotstates.display.naming import group_title, state_titles, text_of
 from cotstates.display.text import one_line
 from cotstates.display.trace_states import TraceStates
 from cotstates.result.links import Steps
 from cotstates.result.record import Result
-from cotstates.traces.groups import ordered_groups
+from cotstates.traces.groups import is_bare_number, ordered_groups
 from cotstates.traces.records import Trace
 
 FOR_A_FINDING = 3
@@ -127,7 +127,7 @@ class Links:
 
     def _query(self, steps: Steps, found: Selection) -> dict[str, str]:
         query = {"only": "" if found.unit == "trace" else "1", "order": str(steps.order)}
-        if steps.trace_ids is None and not _picks_steps(steps):
+        if _fits_the_filters(steps):
             state = "" if steps.state is None else str(int(steps.state))
             return {"state": state, "group": one_line(steps.group), "grade": steps.outcome} | query
         picked = (found.words.encode(), found.traces, found.starts, found.ends)
@@ -141,6 +141,8 @@ class Links:
         traces = np.ones(len(sequences.traces), bool)
         if steps.group:
             traces &= self.groups == one_line(steps.group)
+        if steps.groups:
+            traces &= self.groups.isin([one_line(group) for group in steps.groups])
         if steps.outcome:
             is_finished = steps.outcome == "finished"
             traces &= self.outcomes != "cut" if is_finished else self.outcomes == steps.outcome
@@ -148,7 +150,7 @@ class Links:
             traces &= self.index.isin(steps.trace_ids)
         if steps.state is None and not _picks_steps(steps):
             return Selection(words, traces, "trace", int(traces.sum()), none, none)
-        if steps.trace_ids is None and not _picks_steps(steps):
+        if _fits_the_filters(steps):
             visits = self._visits[:, int(steps.state or 0)] * traces
             return Selection(words, visits > 0, "step", int(visits.sum()), none, none)
 
@@ -180,16 +182,16 @@ class Links:
     def _words(self, steps: Steps) -> str:
         """Such as "verify in wrong traces of llama"."""
         named = [self._name(int(steps.state))] if steps.state is not None else []
-        what = " → ".join(map(self._name, steps.path)) or " of ".join(
-            filter(None, [one_line(steps.called, 120), *named])
+        what = " → ".join(map(self._name, steps.path)) or ", among ".join(
+            filter(None, [*named, one_line(steps.called, 120)])
         )
+        where = one_line(steps.groups_called or group_title(steps.group), 60)
         if steps.trace_ids is not None and len(steps.trace_ids) == 1:
             where = one_line(steps.trace_ids[0], 60)
+            where = f"trace {where}" if is_bare_number(where) else where
         elif outcome := _OUTCOMES.get(steps.outcome):
-            where = f"{outcome}traces" + f" of {one_line(steps.group, 60)}" * bool(steps.group)
-        else:
-            where = one_line(steps.group, 60)
-        return " in ".join(filter(None, [what, where])) or "the traces"
+            where = f"{outcome}traces" + f" of {where}" * bool(where)
+        return " in ".join(filter(None, [what, where])) or f"{steps.outcome or 'all'} traces"
 
     def _name(self, state: int) -> str:
         return self._titles[state] if text_of(self.run.states["name"][state]) else f"state {state}"
@@ -226,8 +228,12 @@ def stretches(is_picked: Bools, position: Ints) -> tuple[Ints, Ints]:
     return starts, np.flatnonzero(is_picked & ~np.roll(goes_on, -1)) + 1
 
 
+def _fits_the_filters(steps: Steps) -> bool:
+    return steps.trace_ids is None and not steps.groups and not _picks_steps(steps)
+
+
 def _picks_steps(steps: Steps) -> bool:
-    """In a way that the browser's filters cannot."""
+    """By more than their state."""
     return bool(steps.path or steps.where or steps.at is not None)
 
 
