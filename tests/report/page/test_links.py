@@ -9,14 +9,19 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from cotstates.analyses import registry
 from cotstates.display.trace_states import TraceStates
 from cotstates.report import page as report
 from cotstates.report.figures import draw
 from cotstates.report.page import render_page
 from cotstates.report.page.links import Links
 from cotstates.result.links import Steps
+from tests.analyses.audit_runs import mistaken
 from tests.analyses.profile.test_label_error import ROLES, ByCorner
 from tests.analyses.synthetic import analysed, blobs, corpus_of
+from tests.analyses.trend.test_runs import training
+from tests.report.analyses import made_up
+from tests.report.linking import unlinked
 from tests.report.printing import print_faults
 
 GROUPS = [*(f"model {n}" for n in range(9)), "z&<b>"]
@@ -191,6 +196,24 @@ def test_a_page_over_its_limit_opens_every_link_and_says_what_it_leaves_out(visi
     expect(page.locator("#shown")).to_contain_text(said)
     page.locator("#search").fill("case")
     expect(page.locator("#shown")).to_contain_text("which holds only part of the run")
+
+
+@pytest.mark.parametrize("make", [varied, made_up, mistaken, training])
+def test_every_finding_leads_to_steps(make):
+    """The tests of agents, audits, judges, risk and each intervention ask this of their runs."""
+    assert unlinked(make()) == []
+
+
+def test_a_trend_links_to_each_side_of_its_break():
+    run = training()
+    (found,) = [
+        each for each in registry.findings_of(run) if "of verify in" in each.sentence(ROLES)
+    ]
+    verifies = run.steps[run.steps["state"] == 2]
+    n_before = verifies["group"].isin(["step_50", "step_100"]).sum()
+    before, after = Links(run, TraceStates.of(run)).of_finding(found.links)
+    assert f"verify in groups 50 to 100<small>{n_before} steps" in before
+    assert f"verify in groups 200 to 1000<small>{len(verifies) - n_before} steps" in after
 
 
 @pytest.mark.parametrize("path", [[2, 0], [0, 1, 2], [1, 3, 1], [2, 0, 2, 0]])

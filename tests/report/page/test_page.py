@@ -62,7 +62,8 @@ def test_the_page_holds_whole_what_it_cites_links_to_and_what_tops_an_order(monk
     cited, looping, *_ = (each for each in ids if each not in held)
     loops = pd.DataFrame([(looping, 1, "a", 3, 9)], columns=analysis.tables["loops"].columns)
     monkeypatch.setattr(registry, "findings_of", lambda _: [Finding("{t}", t=TraceId(cited))])
-    page = render_page(with_table(analysis, loops=loops), {})
+    table = table.assign(loop_share=0.5 * (table["trace_id"] == looping))
+    page = render_page(with_table(analysis, loops=loops, traces=table), {})
     whole = {trace["id"] for trace in data_of(page)["traces"] if not trace.get("shortened")}
     tops = table["surprise"].idxmax(), table["surprise"].idxmin(), table["n_steps"].idxmax()
     assert whole >= {cited, looping, *table["trace_id"][list(tops)]}

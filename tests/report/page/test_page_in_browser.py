@@ -110,7 +110,7 @@ def test_the_page_leads_with_its_findings_and_explains_each_term_at_its_first_us
     first = page.locator(".summary li p").first
     expect(first).to_have_text(run.summary[0].replace("`", ""))
     expect(first).to_be_in_viewport(ratio=1)
-    for word in ("token", "labeller", "audit", "Holm", "chain", "equal length", "Embedding"):
+    for word in ("token", "labeller", "audit", "Holm", "chain", "equal length", "Clustering"):
         is_explained = page.locator("main").evaluate(
             """(main, word) => {
                 const walker = document.createTreeWalker(main, NodeFilter.SHOW_TEXT);

@@ -16,8 +16,10 @@ from cotstates.display.formats import MISSING
 from cotstates.display.naming import state_titles
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Steps
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
+from cotstates.states.judged_steps import UNLABELLED
 from cotstates.stats.estimate import Estimate
 from cotstates.traces.complete import complete_traces
 
@@ -63,6 +65,7 @@ class Judging(Analyser):
                 "The judge gave no role to {share:.1%} of the tokens, so each role's share is a "
                 "lower bound.",
                 share=run.metrics["unlabelled_share"],
+                steps=[Steps(state=state) for state in _unlabelled_states(run)],
             )
         if "teaching" not in run.tables:
             return
@@ -97,6 +100,11 @@ class Judging(Analyser):
             table.add_row(Text(title), *(f"{e:.0%}" if e.has_interval else MISSING for e in found))
         table.add_row()
         yield table
+
+
+def _unlabelled_states(run: Result) -> list[int]:
+    names = run.states.get("own_name", run.states["name"])
+    return run.states.loc[names == UNLABELLED, "state"].tolist()
 
 
 def _unlabelled(context: Context, state: int) -> Evidence:

@@ -127,9 +127,14 @@ def _findings(run: Result, links: Links) -> dict[str, list[Row]]:
     """By where they stand: first, under how far to trust those, or last."""
     names, parts = run.states["name"].tolist(), {Rank.LIMIT: "limits", Rank.DETAIL: "details"}
     told: dict[str, list[Row]] = {"main": [], "limits": [], "details": []}
-    for found in registry.findings_of(run):
+    findings = registry.findings_of(run)
+    for found in findings:
         told[parts.get(found.rank or Rank.EXPERIMENT, "main")].append(
-            {"sentence": found.sentence(names), "links": links.of_finding(found.links[:MOST_LINKS])}
+            {
+                "sentence": found.sentence(names),
+                "links": links.of_finding(found.links[:MOST_LINKS]),
+                "is_lesser": found.rank != findings[0].rank,
+            }
         )
     return told
 

@@ -123,6 +123,8 @@ class Links:
             template = '<a class="link" href="{}" title="Read {} ({})">{}</a>'
             return Markup(template).format(href, found.words, amount, text)
         template = '<a class="chip" href="{}">{}<small>{}</small></a>'
+        if found.unit == "trace" and "traces" in found.words.split():
+            amount = f"{found.n:,}"
         return Markup(template).format(href, found.words, "" if amount == "1 trace" else amount)
 
     def _query(self, steps: Steps, found: Selection) -> dict[str, str]:

@@ -2,7 +2,7 @@
 // A row is a name, its pattern, its meaning and any place where the word means something else.
 const TERMS = [
   ["token", /\btokens?\b/, "A word or a piece of one: the unit in which a model writes."],
-  ["group", /\bgroups?\b/, "Traces that the data puts together, such as those of one model or prompt.", ".meaning"],
+  ["group", /\bgroups?\b/, "Traces that the data puts together, such as those of one model, prompt or checkpoint.", ".meaning"],
   ["labeller", /\blabeller(?:'s marks)?/, "The classifier that gives each step its role. Its marks are the roles as it gives them, mistakes included."],
   ["audit", /\baudit(?:ed)?\b/, "Blind labels of a random sample of steps, by which the labeller's shares are corrected."],
   ["judge", /\bjudge\b/, "A language model that is asked to label steps or grade answers."],
