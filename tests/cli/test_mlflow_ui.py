@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 from urllib.parse import quote
 
 import pandas as pd
@@ -109,8 +110,10 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
     )
     drawn = ["figures=true", "tsne=false"]
     project.call(*project.on_traces, *drawn)
-    label = "dataset.label=answers_of_a_model_with_a_long_name"
-    project.call("+experiment=sweep_k", *project.on_traces, *drawn, label)
+    long = shutil.copy(
+        project.trace_file, project.folder / "answers_of_a_model_with_a_long_name.jsonl"
+    )
+    project.call("+experiment=sweep_k", *project.on_traces, *drawn, f"dataset.path={long}")
     views = links(capsys.readouterr().out, "Side by side")
     dumps = f"dataset.path={verl_dumps(project.folder / 'dumps')}"
     project.call(*project.base, "dataset=verl", dumps, *drawn)
