@@ -23,6 +23,7 @@ from cotstates.traces.loading.tool_tags import with_calls
 from cotstates.traces.segmentation.split import Rule
 from tests import manual
 from tests.analyses import agent_trials
+from tests.report.linking import unlinked
 from tests.scripted_server import as_judge, data_in, scripted  # noqa: F401
 
 
@@ -124,6 +125,7 @@ def test_nothing_counts_a_result(run, quick):
 
 
 def test_the_run_says_what_follows_a_result(run, tmp_path):
+    assert unlinked(run) == []
     (sentence,) = [text for text in run.summary if "after a tool's result" in text]
     assert "100% (74% to 100%) are marked verify" in sentence and "(gap " in sentence
     assert len(run.draw("around_calls").child_axes) == 2

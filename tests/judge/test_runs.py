@@ -12,6 +12,7 @@ import pytest
 import cotstates as cs
 from cotstates.traces.grading.grade import regrade
 from tests.project import wait_for
+from tests.report.linking import unlinked
 from tests.scripted_server import as_judge, data_in
 
 TONE = "roles:\n  sure: States something as certain.\n  unsure: Hedges or doubts.\n"
@@ -97,6 +98,7 @@ def test_steps_with_no_usable_reply_get_a_state_of_their_own(analyse, scripted, 
     assert set(steps["state"][is_missing]) == {2} and is_labelled_rightly(steps[~is_missing]).all()
     share = steps["n_tokens"][is_missing].sum() / steps["n_tokens"].sum()
     assert run.metrics["unlabelled_share"] == pytest.approx(share)
+    assert unlinked(run) == []
     assert any("8 of 192 steps" in text and " in b." in text for text in run.warnings)
     assert any("lower bound" in sentence for sentence in run.summary)
 
@@ -125,6 +127,7 @@ def test_a_taught_run_labels_the_rest_and_new_traces(analyse, scripted, tiny_set
     assert is_labelled_rightly(run.steps).mean() > 0.95
     assert run.metrics["judge_agreement"] > run.metrics["judge_majority_share"]
     assert run.tables["teaching"]["n_judged"].sum() == 30
+    assert unlinked(run) == []
 
     n_requests = len(scripted.requests)
     run.save(tmp_path / "run", figures=False)

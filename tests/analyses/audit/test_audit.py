@@ -21,6 +21,7 @@ from tests.analyses.audit_runs import ROLES, filled, mistaken, true_role
 from tests.analyses.profile.test_label_error import Corners
 from tests.analyses.synthetic import analysed, blobs, corpus_of
 from tests.project import Project
+from tests.report.linking import unlinked
 from tests.scripted_server import as_judge, data_in, scripted  # noqa: F401
 
 
@@ -60,6 +61,7 @@ def test_a_sheet_is_blind_and_holds_no_cut_off_trace(run, sheet):
 
 
 def test_the_labellers_false_difference_goes_and_every_share_is_corrected(run, audited):
+    assert unlinked(audited) == []
     assert "in a, verify takes" in " ".join(run.summary)
     assert "no role's share of tokens is shown to differ between the groups" in " ".join(
         audited.summary
