@@ -106,7 +106,7 @@ def test_the_figures_and_the_page_name_every_group(run):
     assert print_faults(ax) == []
     assert len(draw(run, "profile").collections[-1].get_segments()) == 8 * 3
     page = render_page(run, {})
-    assert page.count("z {long} &lt;b&gt;</th>") == 4
+    assert page.replace("</a>", "").count("z {long} &lt;b&gt;</th>") == 4
     assert "All 8 groups at once" in page
 
 
