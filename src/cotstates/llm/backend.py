@@ -11,10 +11,15 @@ from cotstates.traces.records import PartialThinking, Trace
 if TYPE_CHECKING:
     from torch import Tensor
 
-Advance = Callable[[int], None]
-"""Is told how many more requests have finished."""
 WantedLayers = Callable[[], Collection[int]]
 """Says at which layers activations are wanted. Only a local backend asks."""
+
+
+class Advance(Protocol):
+    """Is told how many more requests have finished, and by a local model about its tokens."""
+
+    def __call__(self, n_finished: int, tokens: tuple[int, int] | None = None, /) -> None:
+        """`tokens` are those that it has read and written so far, and an estimate of them all."""
 
 
 class TracePrefix(NamedTuple):
@@ -50,6 +55,12 @@ class Request:
     """In place of `start`. The completion then holds only what is new."""
     max_new_tokens: int | None = None
     """In place of the settings' limit."""
+    steering: SteeringVector | None = None
+    """In place of a local backend's own, so that several vectors can share a batch."""
+    until: Callable[[str], bool] | None = None
+    """Is given the completion's text so far. A local model stops, cut off, once it is true."""
+    written: Sequence[int] = ()
+    """The tokens of an `Unfinished` reply to this request, to go on from."""
 
 
 class CapturedActivations(NamedTuple):
@@ -82,6 +93,15 @@ class FailedRequest:
     cause: str
 
 
+class Unfinished(NamedTuple):
+    """What a local model has written of a long response, which is worth keeping from a kill."""
+
+    written: Sequence[int]
+
+
+Reply = Completion | FailedRequest | Unfinished
+
+
 class Backend(Protocol):
     """A local model or a server."""
 
@@ -94,5 +114,5 @@ class Backend(Protocol):
 
     def generate(
         self, requests: Sequence[Request], advance: Advance, layers: WantedLayers = tuple
-    ) -> Iterator[Mapping[int, Completion | FailedRequest]]:
+    ) -> Iterator[Mapping[int, Reply]]:
         """Yield finished completions by request index, so that a later failure loses none."""

@@ -1,13 +1,14 @@
-"""The decoding loop.
+"""The decoding loop, with continuous batching (Yu et al., 2022).
 
-Unlike transformers' `generate`, it drops finished rows from the batch, prefills a prefix that
-several prompts share only once, and can capture and steer activations.
+Unlike transformers' `generate`, it gives a finished row's place to the next, reads a prefix that
+several prompts share only once, and can capture and steer activations. When few rows are left, a
+pass has room to check drafts of their next tokens too, which changes none of them.
 """
 
-import inspect
-from collections.abc import Callable, Collection, Sequence
-from math import inf
-from typing import Any, NamedTuple
+import gc
+from collections import deque
+from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,104 +17,217 @@ from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel
 
 from cotstates.arrays import Ints
 from cotstates.errors import CotstatesError
-from cotstates.llm.activations import capture_activations, steered
-from cotstates.llm.backend import SteeringVector
-from cotstates.llm.devices import forward_budget, is_out_of_memory
+from cotstates.llm.batches import Feed, PaddedBatch, PagedBatch, Row
+from cotstates.llm.devices import forward_budget, is_out_of_memory, most_rows, spare_tokens
 from cotstates.llm.kernels import without_cudnn
-from cotstates.llm.kv_cache import SequenceBuffer, buffers_of, make_cache
+from cotstates.llm.sampling import Choice, Sampler, draft
 
-ChooseTokens = Callable[[Tensor, list[int]], Tensor]
-"""(n, vocabulary) logits and the batch rows that they belong to -> (n,) next tokens."""
-SPARE = 1 / 16
-"""The share of a pass's budget that may go on padding and on shared tokens."""
-
-
-class Decoded(NamedTuple):
-    """What one row generated."""
-
-    tokens: list[int]
-    """The new ones, with the stop token if one came."""
-    activations: dict[int, Tensor]
-    """Layer -> (n_tokens, d) for the prompt and the new tokens but the stop, if captured."""
+USUAL_TOKENS = 2000
+"""The guess at a response's length until some have ended; at most half the limit."""
+WORTH_WAITING_FOR = 16
+"""A row waits for another to read their common prefix, if so many of its tokens are unread."""
 
 
-@torch.inference_mode()
-def decode_batch(
-    network: PreTrainedModel,
-    prompts: Sequence[Sequence[int]],
-    *,
-    limits: Sequence[int],
-    stop_ids: Collection[int],
-    choose: ChooseTokens,
-    layers: Collection[int] = (),
-    steering: SteeringVector | None = None,
-    n_generated: Sequence[int] = (),
-    budget: float = inf,
-    advance: Callable[[int], None] = lambda n_finished: None,
-) -> list[Decoded]:
-    """Continue prompts, given longest first, to a stop token or their limit.
+class Decoder:
+    """Runs rows in their order, as many at a time as `budget` tokens of keys and values allow.
 
-    Once the rows together would hold over `budget` tokens, those still going are left unfinished.
+    Rows that share a prefix should be neighbours, with the longest first.
     """
-    rows = DecodeBatch(network, prompts, layers, steering, n_generated)
-    width, n_captured = len(prompts[0]), 0
-    logits = rows.prefill()
-    decoded = [Decoded([], {}) for _ in prompts]
-    while True:
-        tokens, going = choose(logits, rows.order), []
-        for place, (row, token) in enumerate(zip(rows.order, tokens.tolist(), strict=True)):
-            so_far = decoded[row].tokens
-            if has_room := len(so_far) < limits[row]:
-                so_far.append(token)
-            # A row at its limit goes round once more, for the activations of its last token.
-            if has_room and token not in stop_ids and (layers or len(so_far) < limits[row]):
-                going.append(place)
+
+    def __init__(
+        self,
+        network: PreTrainedModel,
+        batch: PagedBatch | PaddedBatch,
+        rows: Iterable[Row],
+        *,
+        sampler: Sampler,
+        stop_ids: Collection[int],
+        budget: int,
+    ) -> None:
+        self._device, self._batch, self._budget = network.device, batch, budget
+        self._sampler, self._stop_ids = sampler, stop_ids
+        self.waiting, self.running = deque(rows), list[Row]()
+        self._ended: list[Row] = []  # which still hold their keys, for the next row to take
+        self._n_ended = self._their_tokens = self.n_tokens_run = 0
+        before = [None, *self.waiting]
+        self._n_shared = {
+            row: _common(row, other) for row, other in zip(self.waiting, before, strict=False)
+        }
+
+    @torch.inference_mode()
+    def step(self) -> list[Row]:
+        """One pass of the model. Returns the rows that it finished."""
+        try:
+            self._evict()
+            self._admit()
+            feeds = self._feeds()
+            self._write(feeds, self._batch.run(feeds))
+            ended = [row for row in self.running if row.is_done and not self._has_to_read(row)]
+            for row in ended:
+                row.activations = {} if row.steering else self._batch.activations(row)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(self.running) == 1 and self._budget == 1:
+                raise CotstatesError(
+                    f"Out of memory on a single trace of {len(self.running[0].ids)} tokens. Lower "
+                    "generation.max_new_tokens, or set model.dtype=bfloat16 or float16."
+                ) from error
+        else:
+            self._ended, self.running = ended, [row for row in self.running if row not in ended]
+            self._n_ended += len(ended)
+            self._their_tokens += sum(len(row.written) for row in ended)
+            return ended
+        self._start_again_smaller()  # only out here has the traceback let go of the pass's tensors
+        return []
+
+    def tokens_left(self) -> int:
+        """About how many tokens are yet to be read or written."""
+        usual = self._usual_tokens()
+        left = sum(_planned(row, usual) - row.n_read for row in self.running)
+        is_shared = isinstance(self._batch, PagedBatch)
+        return left + sum(
+            _planned(row, usual) - is_shared * self._n_shared[row] for row in self.waiting
+        )
+
+    def _usual_tokens(self) -> float:
+        """The mean response, counting those that have outgrown it, since short ones end first."""
+        guess = min(USUAL_TOKENS, (self.running or self.waiting)[0].limit / 2)
+        total, n_rows = guess + self._their_tokens, 1 + self._n_ended
+        longer = [n for row in self.running if (n := 1.5 * len(row.written)) > total / n_rows]
+        return (total + sum(longer)) / (n_rows + len(longer))
+
+    def _evict(self) -> None:
+        """Rows that outgrow the budget send back the shortest, which is the least to read again."""
+        while len(self.running) > 1 and not self._fit([len(row.ids) for row in self.running]):
+            row = min(self.running, key=lambda row: row.n_read)
+            self.running.remove(row)
+            self._batch.release([row])
+            row.n_read = 0
+            self.waiting.appendleft(row)
+
+    def _admit(self) -> None:
+        """Start rows while there is room for what they are likely to write."""
+        is_open = isinstance(self._batch, PagedBatch) or not self.running
+        usual = self._usual_tokens()
+        planned = [_planned(row, usual) for row in self.running]
+        while is_open and self.waiting and len(self.running) < most_rows(self._device):
+            planned.append(_planned(self.waiting[0], usual))
+            if (self.running and not self._fit(planned)) or not self._start_next():
+                break
+        self._release_ended()
+
+    def _start_next(self) -> bool:
+        """Start a row from the longest prefix that is cached, unless a longer one soon will be."""
+        row, batch = self.waiting[0], self._batch
+        shared = {other: _common(row, other) for other in [*self._ended, *self.running]}
+        donor = max(shared, key=lambda other: min(shared[other], other.n_read), default=None)
+        if donor and isinstance(batch, PagedBatch):
+            n_ready = min(shared[donor], donor.n_read)
+            if max(shared.values()) - n_ready >= WORTH_WAITING_FOR:
+                return False
+            if donor in self._ended:
+                batch.cache.hand_over(donor, row, n_ready)
             else:
-                decoded[row].activations.update(rows.activations(place))
-                n_captured += width if layers else 0
-        advance(len(tokens) - len(going))
-        width += 1
-        if not going:
-            return decoded
-        if len(prompts) > 1 and len(going) * width + n_captured > budget:
-            left = [rows.order[place] for place in going]
-            # A row at its limit is finished, though its activations are not captured.
-            advance(sum(len(decoded[row].tokens) == limits[row] for row in left))
-            return decoded
-        if len(going) < len(tokens):
-            places = _fill_gaps(going)
-            rows.keep(places)
-            tokens = tokens[places]
-        logits = rows.step(tokens)
+                self._release_ended()
+                batch.cache.copy(donor, row, n_ready)
+            row.n_read = n_ready
+        self._release_ended()
+        self.running.append(self.waiting.popleft())
+        return True
+
+    def _release_ended(self) -> None:
+        if self._ended:
+            self._batch.release(self._ended)
+            self._ended = []
+
+    def _feeds(self) -> list[Feed]:
+        """A token and perhaps a draft for each row that is writing, then parts of prompts."""
+        if isinstance(self._batch, PaddedBatch):
+            return [Feed(row, row.ids[row.n_read :], 1) for row in self.running]
+        writing = [r for r in self.running if len(r.ids) - r.n_read == 1 and not r.is_done]
+        spare = spare_tokens(self._device, len(writing)) if len(writing) == len(self.running) else 0
+        feeds = []
+        for row in writing:
+            most = min(spare, row.limit - len(row.written) - 1)
+            ids = np.append(row.ids[-1:], draft(row.ids, most)) if most else row.ids[-1:]
+            spare -= len(ids) - 1
+            feeds.append(Feed(row, ids, len(ids)))
+        room = max(1, min(self._budget, forward_budget(self._device) // 4))
+        for row in self.running:
+            if room and row not in writing and len(ids := row.ids[row.n_read :][:room]):
+                is_last = row.n_read + len(ids) == len(row.ids) and not row.is_done
+                feeds.append(Feed(row, ids, int(is_last)))
+                room -= len(ids)
+        return feeds
+
+    def _write(self, feeds: list[Feed], logits: Tensor) -> None:
+        """Choose the tokens. A row goes on through its draft for as long as that was right."""
+        choices = [
+            Choice(np.append(row.ids, ids[1 : n + 1]), len(row.written) + n, row.seed)
+            for row, ids, n_logits in feeds
+            for n in range(n_logits)
+        ]
+        tokens = self._sampler.choose(logits, choices) if choices else []
+        for row, ids, n_logits in feeds:
+            own, tokens, n_before = tokens[:n_logits], tokens[n_logits:], row.n_read
+            row.n_read += len(ids) - n_logits
+            for token, fed_next in zip(own, [*ids[1:n_logits], None], strict=False):
+                row.n_read += 1
+                _add(row, token, self._stop_ids)
+                if row.is_done or token != fed_next:
+                    break
+            self.n_tokens_run += row.n_read - n_before
+
+    def _has_to_read(self, row: Row) -> bool:
+        """A row that is cut off goes round once more, for the activations of its last token."""
+        return bool(self._batch.layers) and not row.steering and row.n_read < len(row.ids)
+
+    def _fit(self, lengths: list[int]) -> bool:
+        return self._batch.size(lengths) <= self._budget
+
+    def _start_again_smaller(self) -> None:
+        held = self._batch.size([len(row.ids) for row in self.running])
+        self._budget = max(1, min(self._budget, held) // 2) if len(self.running) > 1 else 1
+        for row in self.running:
+            row.n_read, row.activations = 0, {}
+        self.waiting.extendleft(reversed(self.running))
+        self.running, self._ended = [], []
+        self._batch.clear()
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 @torch.inference_mode()
 def decode_with_generate(
-    network: Any,
-    prompt: Sequence[int],
-    *,
-    limit: int,
-    stop_ids: Collection[int],
-    choose: ChooseTokens,
-) -> list[int]:
-    """Continue one prompt with the model's own `generate`, where the loop does not support it."""
+    network: Any, row: Row, *, sampler: Sampler, stop_ids: Collection[int]
+) -> None:
+    """Finish one row with the model's own `generate`, where the loop does not support it."""
 
     def only_the_chosen(_: Tensor, logits: Tensor) -> Tensor:
-        return torch.full_like(logits, -torch.inf).scatter(1, choose(logits, [0])[:, None], 0)
+        (token,) = sampler.choose(logits, [Choice(row.ids, len(row.written), row.seed)])
+        _add(row, token, stop_ids)
+        allowed = torch.full_like(logits, -torch.inf)
+        allowed[0, token] = 0
+        return allowed
 
-    ids = torch.tensor([prompt], device=network.device)
+    def is_done(ids: Tensor, *_: Any, **__: Any) -> Tensor:
+        return ids.new_tensor([row.is_done]).bool()
+
+    ids = torch.as_tensor(row.ids[None], device=network.device).long()
     # `generate` takes whatever a call leaves unset from the checkpoint's settings.
     checkpoints, network.generation_config = network.generation_config, GenerationConfig()
     try:
         with without_cudnn():
-            output = network.generate(
+            network.generate(
                 input_ids=ids,
                 attention_mask=torch.ones_like(ids),
                 do_sample=False,
-                max_new_tokens=limit,
+                max_new_tokens=row.limit - len(row.written),
                 eos_token_id=sorted(stop_ids) or None,
                 pad_token_id=min(stop_ids, default=0),
                 logits_processor=LogitsProcessorList([only_the_chosen]),
+                stopping_criteria=[is_done],
             )
     except Exception as error:  # each architecture fails in a way of its own
         if isinstance(error, CotstatesError) or is_out_of_memory(error):
@@ -124,154 +238,28 @@ def decode_with_generate(
         ) from error
     finally:
         network.generation_config = checkpoints
-    decoded: list[int] = output[0, len(prompt) :].tolist()
-    return decoded
 
 
-class DecodeBatch:
-    """The rows that are decoded together: their mask, positions and key-value cache.
-
-    Prompts are given longest first, and padded on the left. Every token's activations at `layers`
-    are captured too, where the cache is written in place.
-    """
-
-    def __init__(
-        self,
-        network: PreTrainedModel,
-        prompts: Sequence[Sequence[int]],
-        layers: Collection[int] = (),
-        steering: SteeringVector | None = None,
-        n_generated: Sequence[int] = (),
-    ) -> None:
-        """`n_generated` counts each prompt's last tokens that were generated, so are steered."""
-        self._steering = steering
-        self._network, self._width, self._done = network, len(prompts[0]), 0
-        self._cache, self._in_place = make_cache(network.config, len(prompts), self._width)
-        self._activations = {
-            n: SequenceBuffer(len(prompts), self._width) for n in layers if self._in_place
-        }
-
-        padding = self._width - np.array([len(prompt) for prompt in prompts])
-        donors, n_shared = shared_prefixes(prompts)
-        joins = padding + n_shared  # a donor is no shorter and shares less, so it joins first
-        order = np.argsort(joins, kind="stable")
-        self.order: list[int] = order.tolist()
-        """The prompt in each place."""
-        self._padding, self._joins = padding[order], joins[order]
-        self._donors = np.argsort(order)[donors[order]]
-
-        ids = np.zeros((len(prompts), self._width), np.int64)
-        for place, row in enumerate(self.order):
-            ids[place, padding[row] :] = prompts[row]
-        self._ids = torch.as_tensor(ids, device=network.device)
-        first_generated = self._width - np.array(n_generated or [0] * len(prompts))[order]
-        self._first = torch.as_tensor(self._padding[:, None], device=network.device)
-        self._first_generated = torch.as_tensor(first_generated[:, None], device=network.device)
-
-        accepted = inspect.signature(type(network).forward).parameters
-        self._options = {"cache" if "cache" in accepted else "past_key_values": self._cache}
-        if "logits_to_keep" in accepted:
-            self._options["logits_to_keep"] = 1
-
-    def prefill(self) -> Tensor:
-        """Run the prompts in chunks. A row joins where it parts from the prompts before it."""
-        if not self._in_place:
-            return self._forward(self._ids)
-        budget, n_joined = forward_budget(self._ids.device), 0
-        while True:
-            stop = end_of_pass(self._joins, self._done, self._width, budget)
-            before, n_joined = n_joined, int(np.searchsorted(self._joins, stop))
-            for place in range(before, n_joined):
-                self._copy_shared_prefix(place)
-            logits = self._forward(self._ids[:n_joined, self._done : stop])
-            if stop == self._width:
-                return logits
-
-    def step(self, tokens: Tensor) -> Tensor:
-        """(n_rows,) tokens -> (n_rows, vocabulary) logits of the next."""
-        return self._forward(tokens[:, None].to(self._ids.device))
-
-    def activations(self, place: int) -> dict[int, Tensor]:
-        """Layer -> (n_tokens, d) for all that a row has read; nothing if a layer was missed."""
-        if any(columns.length != self._done for columns in self._activations.values()):
-            return {}
-        start = self._padding[place]
-        return {
-            n: columns.held[place, 0, start:].clone() for n, columns in self._activations.items()
-        }
-
-    def keep(self, places: list[int]) -> None:
-        """Keep the rows in these places, in this order."""
-        kept = torch.tensor(places, device=self._ids.device)
-        self._first, self._first_generated = self._first[kept], self._first_generated[kept]
-        self.order, self._padding = [self.order[p] for p in places], self._padding[places]
-        self._cache.reorder_cache(kept)
-        for columns in self._activations.values():
-            columns.keep(kept)
-
-    def _copy_shared_prefix(self, place: int) -> None:
-        """Fill the columns that a joining row has missed from its donor's."""
-        donor, start = self._donors[place], self._padding[place]
-        if start < self._done:
-            for columns in [*buffers_of(self._cache), *self._activations.values()]:
-                columns.copy(donor, self._padding[donor], to=place, at=start)
-
-    def _forward(self, ids: Tensor) -> Tensor:
-        """(n_rows, n_columns) next ids -> (n_rows, vocabulary) logits after the last."""
-        n_rows, start = len(ids), self._done
-        self._done += ids.shape[1]
-        columns = torch.arange(self._done, device=ids.device)
-        first, new = self._first[:n_rows], columns[start:]
-        is_steered = new >= self._first_generated[:n_rows] if self._steering else None
-        with (
-            without_cudnn(),
-            steered(self._network, self._steering, is_steered),
-            capture_activations(self._network, self._activations) as found,
-        ):
-            output = self._network(
-                input_ids=ids,
-                attention_mask=columns >= first,
-                position_ids=(new - first).clamp_min(0),
-                use_cache=True,
-                **self._options,
-            )
-        for layer, activations in found.items():
-            if activations.shape[:-1] == ids.shape:
-                self._activations[layer].append(activations[:, None])
-        logits: Tensor = output.logits[:, -1]
-        return logits
+def _add(row: Row, token: int, stop_ids: Collection[int]) -> None:
+    if row.is_done:
+        return
+    if token in stop_ids:
+        row.is_done = row.has_stopped = True
+        return
+    row.ids = np.append(row.ids, token)
+    is_enough = row.is_enough is not None and row.is_enough(row.written)
+    row.is_done = is_enough or len(row.written) == row.limit
 
 
-def shared_prefixes(prompts: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
-    """For each prompt, the first earlier one with which it shares the most, and how many tokens.
-
-    A prompt's last token is never shared, since its logits are needed.
-    """
-    donors, counts = np.arange(len(prompts)), np.zeros(len(prompts), np.int64)
-    trie: dict[tuple[int, int], tuple[int, int]] = {}  # node, token -> next node, first prompt
-    for row, prompt in enumerate(prompts):
-        node = 0
-        for depth, token in enumerate(prompt, start=1):
-            node, first = trie.setdefault((node, token), (len(trie) + 1, row))
-            if first != row and depth < len(prompt):
-                donors[row], counts[row] = first, depth
-    return donors, counts
+def _planned(row: Row, usual_tokens: float) -> int:
+    """The length that a row is likely to reach."""
+    return row.n_prompt + int(min(row.limit, max(usual_tokens, 1.5 * len(row.written))))
 
 
-def end_of_pass(joins: Ints, start: int, width: int, budget: int) -> int:
-    """The column at which a chunk of the prefill stops. It takes the rows that join before then.
-
-    `joins` holds the column of each row's first unshared token, in ascending order.
-    """
-    stops = np.arange(start + 1, width + 1)
-    n_rows = np.searchsorted(joins, stops)
-    wasted = np.append(0, np.cumsum((joins - start).clip(min=0)))[n_rows]
-    fits = (n_rows * (stops - start) <= budget) & (wasted <= SPARE * budget)
-    return start + max(1, int(fits.sum()))
-
-
-def _fill_gaps(going: list[int]) -> list[int]:
-    """Order the rows so that the last move into the gaps and the others stay where they are."""
-    staying = {place for place in going if place < len(going)}
-    movers = iter(going[len(staying) :])
-    return [place if place in staying else next(movers) for place in range(len(going))]
+def _common(row: Row, other: Row | None) -> int:
+    """The tokens of its prompt that a row can take from another: never the last, for its logits."""
+    if other is None:
+        return 0
+    n_tokens = min(row.n_prompt - 1, other.n_prompt)
+    differing: Ints = np.flatnonzero(row.ids[:n_tokens] != other.ids[:n_tokens])
+    return int(differing[0]) if len(differing) else n_tokens

@@ -108,6 +108,21 @@ def forward_budget(device: torch.device) -> int:
     return 2048 if device.type == "cpu" else 16384
 
 
+def most_rows(device: torch.device) -> int:
+    """Rows to write at once. More would be no faster, and their logits would fill the memory."""
+    return 64 if device.type == "cpu" else 1024
+
+
+def spare_tokens(device: torch.device, n_rows: int) -> int:
+    """How many more tokens a pass of so few rows can run in much the same time.
+
+    Such a pass waits for the weights to arrive. A CPU's kernels take six tokens at a time.
+    """
+    if device.type == "cpu":
+        return -n_rows % 6 if n_rows < 12 else 0
+    return max(0, 32 - n_rows)
+
+
 def _check_for_unused_gpu() -> None:
     """A job that was given a GPU stops, since nobody watches it crawl on the CPU."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -1,47 +1,41 @@
-"""Generate responses with a local model.
+"""Generate responses with a local model. The sampling is the caller's, never the checkpoint's."""
 
-The sampling is the caller's, never the checkpoint's. Most responses are far shorter than their
-limit, so rows start in wide batches with little room, and those that outgrow it go on in narrower
-ones.
-"""
-
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from transformers import (
-    PreTrainedModel,
-    RepetitionPenaltyLogitsProcessor,
-    TokenizersBackend,
-)
+from transformers import PreTrainedModel, TokenizersBackend
 
+from cotstates.arrays import Ints
 from cotstates.errors import require
-from cotstates.llm.architectures import max_batched_length
+from cotstates.llm.architectures import is_paged, max_batched_length
 from cotstates.llm.backend import (
     Advance,
     CapturedActivations,
     Completion,
     FailedRequest,
+    Reply,
     Request,
     SteeringVector,
+    Unfinished,
 )
-from cotstates.llm.decode import ChooseTokens, Decoded, decode_batch, decode_with_generate
-from cotstates.llm.devices import in_batches, is_out_of_memory
+from cotstates.llm.batches import PaddedBatch, PagedBatch, Row
+from cotstates.llm.decode import Decoder, decode_with_generate
 from cotstates.llm.kv_cache import tokens_that_fit
 from cotstates.llm.loading import context_length
-from cotstates.llm.settings import Chat, Generation, Sampling
+from cotstates.llm.sampling import Sampler
+from cotstates.llm.settings import Chat, Generation
 from cotstates.llm.tokens import decode, encode, render_prompt, response_tokens
 from cotstates.traces.thinking import begins_thinking, closing_at
 
 _END_OF_TURN = {"<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<end_of_turn>"}
-FIRST_NEW_TOKENS = 512
-"""The new tokens for which a row's first batch has room, if the limit is higher."""
-FEWEST_ROWS = 16
-"""That room is less where the budget would not give it to this many rows."""
+SECONDS_AT_RISK = 30
+"""How often replies are handed over, with what is written of the unfinished ones."""
+WORTH_KEEPING = 64
+"""Tokens that an unfinished reply must have gained since it was last handed over."""
 
 
 class ModelInput(NamedTuple):
@@ -64,123 +58,73 @@ def generate(
     batch_tokens: int | None = None,
     layers: Collection[int] = (),
     steering: SteeringVector | None = None,
-    advance: Advance = lambda n_finished: None,
-) -> Iterator[Mapping[int, Completion | FailedRequest]]:
-    """Yield a batch at a time: request index -> completion, with the activations at `layers`."""
-    sampling = settings.sampling()
+    advance: Advance = lambda *_: None,
+) -> Iterator[Mapping[int, Reply]]:
+    """Yield a few at a time: request index -> reply, with the activations at `layers`."""
+    sampling, config = settings.sampling(), network.config.to_dict()
     inputs = model_inputs(tokenizer, requests, chat)
     context = context_length(network.config) or inf
-    limits = [
-        int(min(request.max_new_tokens or sampling.max_new_tokens, context - len(start.ids)))
-        for request, start in zip(requests, inputs, strict=True)
-    ]
-    too_long: dict[int, Completion | FailedRequest] = {}
-    for index in (index for index, limit in enumerate(limits) if limit < 1):
-        n_tokens = len(inputs[index].ids)
-        cause = f"A prompt of {n_tokens} tokens does not fit the model's context of {context}"
-        require(requests[index].prefix, cause)  # a trace may well have filled the context
-        too_long[index] = FailedRequest(cause)
-    stop_ids = stop_tokens(network, tokenizer)
-    longest_response = max(limits, default=0)
-    longest = [len(start.ids) + longest_response for start in inputs]
-    alone_above = max_batched_length(network.config.to_dict(), "generation")
-    hooked_up_to = max_batched_length(network.config.to_dict(), "extraction")
-    if hooked_up_to < max(longest, default=0):
-        layers = ()  # hooks do not find this architecture's activations
+
+    def text_of(index: int, written: Ints) -> str:
+        ids, opening, _ = inputs[index]
+        if requests[index].prefix:
+            return text_after(tokenizer, ids, written.tolist())
+        return decode(tokenizer, opening + written.tolist())
+
+    def row_of(index: int) -> Row:
+        request, ids, until = requests[index], inputs[index].ids, requests[index].until
+        return Row(
+            ids=np.array([*ids, *request.written], np.int64),
+            n_prompt=len(ids),
+            limit=int(min(request.max_new_tokens or sampling.max_new_tokens, context - len(ids))),
+            seed=request.seed,
+            steering=request.steering or steering,
+            is_enough=(lambda written: until(text_of(index, written))) if until else None,
+        )
+
+    def reply(row: Row) -> Reply:
+        if not row.is_done:
+            return Unfinished(row.written.tolist())
+        activations, row.activations, index = row.activations, {}, indices[row]
+        return Completion(
+            text=text_of(index, row.written),
+            truncated=not row.has_stopped,
+            token_ids=tuple(inputs[index].opening + row.written.tolist()),
+            resumed_at=inputs[index].resumed_at,
+            captured=CapturedActivations(row.ids.tolist(), activations) if activations else None,
+        )
+
+    indices = {row_of(index): index for index in _in_order(requests, inputs)}
+    too_long: dict[int, Reply] = {}
+    for row in (row for row in indices if row.limit < 1):
+        cause = f"A prompt of {row.n_prompt} tokens does not fit the model's context of {context}"
+        require(requests[indices[row]].prefix, cause)  # a trace may well have filled the context
+        too_long[indices[row]] = FailedRequest(cause)
+    rows = [row for row in indices if row.limit >= 1]
+
+    longest = max((row.n_prompt + row.limit for row in rows), default=0)
+    alone_above = max_batched_length(config, "generation")
+    has_hooks = longest <= max_batched_length(config, "extraction")
     require(
-        steering is None or max(longest, default=0) <= min(alone_above, hooked_up_to),
+        (has_hooks and longest <= alone_above) or not any(row.steering for row in rows),
         f"A {network.config.model_type} model cannot be steered at this length, since only its "
         "own `generate` runs it",
     )
-
-    unfinished: dict[int, list[int]] = {}
-
-    def decode_rows(batch: list[int], budget: int) -> dict[int, Decoded]:
-        """Each row's response up to now, which need not be finished."""
-        before = {i: unfinished.get(i, []) for i in batch}
-        batch = sorted(batch, key=lambda i: -len(inputs[i].ids) - len(before[i]))
-        prompts = [inputs[i].ids + before[i] for i in batch]
-        n_generated = [len(before[i]) for i in batch]
-        choose = _token_chooser(
-            sampling, [requests[i].seed for i in batch], n_generated, len(tokenizer)
+    sampler = Sampler(sampling, len(tokenizer), repetition_penalty)
+    stop_ids = stop_tokens(network, tokenizer)
+    if together := [row for row in rows if row.n_prompt + row.limit <= alone_above]:
+        captured = layers if has_hooks else ()
+        batch = PagedBatch(network, captured) if is_paged(config) else PaddedBatch(network)
+        budget = batch_tokens or tokens_that_fit(network)
+        decoder = Decoder(
+            network, batch, together, sampler=sampler, stop_ids=stop_ids, budget=budget
         )
-        if repetition_penalty != 1:
-            choose = _penalised(choose, prompts, repetition_penalty)
-        choose = _unless_overflowed(choose)
-        if longest[first := batch[0]] > alone_above:
-            tokens = decode_with_generate(
-                network, prompts[0], limit=limits[first], stop_ids=stop_ids, choose=choose
-            )
-            advance(1)
-            return {first: Decoded(tokens, {})}
-        found = decode_batch(
-            network,
-            prompts,
-            limits=[limits[i] - len(before[i]) for i in batch],
-            stop_ids=stop_ids,
-            choose=choose,
-            layers=layers,
-            steering=steering,
-            n_generated=n_generated,
-            budget=budget,
-            advance=advance,
-        )
-        return {
-            i: Decoded(before[i] + new.tokens, new.activations)
-            for i, new in zip(batch, found, strict=True)
-        }
-
-    def planned_length(index: int, budget: int) -> int:
-        """Room for a short answer at first, and then for as much again as has been generated."""
-        if longest[index] > alone_above:
-            return longest[index]
-        n_generated = len(unfinished.get(index, ()))
-        room = max(n_generated, min(FIRST_NEW_TOKENS, budget // FEWEST_ROWS), 1)
-        return min(longest[index], len(inputs[index].ids) + n_generated + room)
-
-    def completion(index: int, decoded: Decoded) -> Completion:
-        has_ended = decoded.tokens[-1] in stop_ids
-        new = decoded.tokens[:-1] if has_ended else decoded.tokens
-        ids, opening, resumed_at = inputs[index]
-        has_prefix = requests[index].prefix is not None
-        text = text_after(tokenizer, ids, new) if has_prefix else decode(tokenizer, opening + new)
-        captured = CapturedActivations(ids + new, decoded.activations)
-        return Completion(
-            text=text,
-            truncated=not has_ended,
-            token_ids=tuple(opening + new),
-            resumed_at=resumed_at,
-            captured=captured if decoded.activations else None,
-        )
-
-    def run(indices: Sequence[int], budget: int) -> Iterator[dict[int, Completion]]:
-        """Rows that outgrew their batch are prefilled again, and go on in narrower ones."""
-
-        def attempt(places: list[int]) -> dict[int, Decoded]:
-            nonlocal budget
-            try:
-                return decode_rows([indices[place] for place in places], budget)
-            except RuntimeError as error:
-                if is_out_of_memory(error):  # or half the rows would grow as large again
-                    budget = max(1, budget // 2)
-                raise
-
-        lengths = [planned_length(index, budget) for index in indices]
-        # Only fresh rows share much of a prefix; the others are better sorted by length.
-        groups = [requests[i].prompt for i in indices] if not unfinished else ()
-        for _, found in in_batches(lengths, budget, attempt, alone_above, groups):
-            going = [
-                i
-                for i, (tokens, _) in found.items()
-                if tokens[-1] not in stop_ids and len(tokens) < limits[i]
-            ]
-            unfinished.update({i: found.pop(i).tokens for i in going})
-            if found:
-                yield {i: completion(i, found.pop(i)) for i in list(found)}
-            yield from run(going, budget)
-
-    fits = batch_tokens or (tokens_that_fit(network) if alone_above else 1)
-    yield from run([i for i in range(len(requests)) if i not in too_long], fits)
+        for some in _a_few_at_a_time(decoder, budget // 2, advance):
+            yield {indices[row]: reply(row) for row in some}
+    for row in (row for row in rows if not row.is_done):
+        decode_with_generate(network, row, sampler=sampler, stop_ids=stop_ids)
+        advance(1)
+        yield {indices[row]: reply(row)}
     if too_long:
         advance(len(too_long))
         yield too_long
@@ -231,30 +175,6 @@ def ends_of_turn(added: Collection[str], model_type: str) -> set[str]:
     return _END_OF_TURN.intersection(added) - ({"<|end|>"} if has_channels else set())
 
 
-def sample(
-    logits: Tensor, draws: Tensor, temperature: float, top_p: float, top_k: int = 0
-) -> Tensor:
-    """Inverse transform sampling: (n, vocabulary) logits, (n,) uniform draws -> (n,) tokens.
-
-    As in transformers, nucleus (top-p) sampling (Holtzman et al., 2020) applies to what top-k
-    sampling (Fan et al., 2018) leaves.
-    """
-    if 0 < top_k < logits.shape[-1]:
-        # In the vocabulary's order, so that rounding which swaps two ranks changes no draw.
-        tokens = logits.topk(top_k, dim=-1).indices.sort(dim=-1).values
-        places = sample(logits.gather(-1, tokens), draws, temperature, top_p)
-        return tokens.gather(-1, places[:, None])[:, 0]
-    probabilities = (logits.float() / temperature).softmax(dim=-1)
-    if top_p < 1:
-        ranked = probabilities.sort(dim=-1, descending=True).values
-        n_more = (ranked.cumsum(dim=-1) < top_p).sum(dim=-1, keepdim=True)
-        least = ranked.gather(-1, n_more.clamp_max(ranked.shape[-1] - 1))
-        probabilities = probabilities * (probabilities >= least)
-    cumulative = probabilities.cumsum(dim=-1)
-    targets = draws[:, None].clamp_min(1e-12) * cumulative[:, -1:]
-    return (cumulative < targets).sum(dim=-1)
-
-
 def text_after(tokenizer: TokenizersBackend, before: list[int], new: list[int]) -> str:
     """The text of `new` after `before`. Decoded alone, it could lose a leading space."""
     context = decode(tokenizer, before[-8:])
@@ -262,45 +182,35 @@ def text_after(tokenizer: TokenizersBackend, before: list[int], new: list[int]) 
     return whole[len(context) :] if whole.startswith(context) else decode(tokenizer, new)
 
 
-def _token_chooser(
-    sampling: Sampling, seeds: list[int], n_generated: list[int], vocabulary: int
-) -> ChooseTokens:
-    """Greedy, or sampling with each row's own stream, advanced past what it has generated."""
-    # Some models have more logits than their tokenizer has tokens.
-    if sampling.temperature == 0:
-        return lambda logits, rows: logits[:, :vocabulary].max(dim=-1).indices
-    streams = [np.random.default_rng(seed) for seed in seeds]
-    for stream, n_tokens in zip(streams, n_generated, strict=True):
-        stream.random(n_tokens)  # the draws that they took
+def _in_order(requests: Sequence[Request], inputs: Sequence[ModelInput]) -> list[int]:
+    """Requests that begin alike become neighbours, with the longest first."""
+    ranks: dict[str | None, int] = {}
 
-    def choose(logits: Tensor, rows: list[int]) -> Tensor:
-        draws = torch.tensor([streams[row].random() for row in rows], device=logits.device)
-        _, temperature, top_p, top_k = sampling
-        return sample(logits[:, :vocabulary], draws, temperature, top_p, top_k)
+    def key(index: int) -> tuple[int, ...]:
+        request = requests[index]
+        shared = request.prompt, request.prefix.trace.response if request.prefix else None
+        return *(ranks.setdefault(text, len(ranks)) for text in shared), -len(inputs[index].ids)
 
-    return choose
+    return sorted(range(len(requests)), key=key)
 
 
-def _unless_overflowed(choose: ChooseTokens) -> ChooseTokens:
-    def checked(logits: Tensor, rows: list[int]) -> Tensor:
-        require(not logits[:, 0].isnan().any(), "The model gave NaN; try model.dtype=float32")
-        return choose(logits, rows)
-
-    return checked
-
-
-def _penalised(choose: ChooseTokens, prompts: list[list[int]], penalty: float) -> ChooseTokens:
-    """Apply the repetition penalty of Keskar et al. (2019) to a row's prompt and response."""
-    penalise = RepetitionPenaltyLogitsProcessor(penalty)
-    width = max(map(len, prompts))
-    history = torch.tensor([prompt + prompt[:1] * (width - len(prompt)) for prompt in prompts])
-
-    def penalised(logits: Tensor, rows: list[int]) -> Tensor:
-        nonlocal history
-        history = history.to(logits.device)
-        tokens = choose(penalise(history[rows], logits.float()), rows)
-        history = torch.cat([history, history[:, :1]], dim=1)
-        history[rows, -1] = tokens
-        return tokens
-
-    return penalised
+def _a_few_at_a_time(decoder: Decoder, most_tokens: int, advance: Advance) -> Iterator[list[Row]]:
+    """Run to the end. Each yield costs a file, so finished rows wait for others, or for a while."""
+    ended: list[Row] = []
+    n_kept = {row: len(row.ids) for row in decoder.waiting}
+    last_yield, last_estimate, total = time.monotonic(), -inf, 0
+    while decoder.running or decoder.waiting:
+        ended += (new := decoder.step())
+        now, is_last = time.monotonic(), not (decoder.running or decoder.waiting)
+        if is_last or now - last_estimate >= 1:
+            last_estimate = now
+            total = decoder.n_tokens_run + (0 if is_last else decoder.tokens_left())
+        advance(len(new), (decoder.n_tokens_run, max(total, decoder.n_tokens_run)))
+        is_due = now - last_yield >= SECONDS_AT_RISK
+        if is_last or is_due or sum(len(row.ids) for row in ended) > most_tokens:
+            going = [row for row in decoder.running if is_due and not row.is_done]
+            grown = [row for row in going if len(row.ids) - n_kept[row] >= WORTH_KEEPING]
+            n_kept |= {row: len(row.ids) for row in grown}
+            if ended or grown:
+                yield ended + grown
+            ended, last_yield = [], time.monotonic() if is_due else last_yield

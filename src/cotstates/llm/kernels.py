@@ -57,8 +57,6 @@ def blocked_attention(
     (batch, heads, length, head_dim) in; (batch, length, heads, head_dim) out.
     """
     batch, heads, length, head_dim = query.shape
-    if length == 1:
-        return _attend_once(query * scaling, key, value, attention_mask).transpose(1, 2), None
     query, key, value = query * scaling, key.contiguous(), value.contiguous()
     n_past, lowest = key.shape[2] - length, torch.finfo(query.dtype).min
     future = query.new_full((QUERY_BLOCK, QUERY_BLOCK), lowest).triu(1)
@@ -154,25 +152,6 @@ class Int8Linear(nn.Module):
 def row_scales(x: Tensor) -> Tensor:
     """(..., d) -> (..., 1) the divisors that fit each row into 8 bits."""
     return x.abs().amax(dim=-1, keepdim=True).clamp_min_(1e-20) / LARGEST
-
-
-def _attend_once(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
-    """One query a row. It runs over the cache's spare zeros too, since a slice would be copied."""
-    batch, key_heads, n_keys, head_dim = key.shape
-    scores = query.reshape(batch, key_heads, -1, head_dim) @ _with_spare_columns(key).mT
-    scores[..., n_keys:] = -torch.inf
-    if mask is not None:
-        scores[..., :n_keys] += _as_scores(mask, query.dtype)
-    return (scores.softmax(dim=-1) @ _with_spare_columns(value)).view(query.shape)
-
-
-def _with_spare_columns(held: Tensor) -> Tensor:
-    """The whole rows of the buffer of `kv_cache.SequenceBuffer` that this is the start of."""
-    batch, heads, _, head_dim = held.shape
-    capacity = held.stride(1) // head_dim
-    if held.stride() != (heads * capacity * head_dim, capacity * head_dim, head_dim, 1):
-        return held
-    return held.as_strided((batch, heads, capacity, head_dim), held.stride())
 
 
 def _as_scores(is_visible: Tensor, dtype: torch.dtype) -> Tensor:

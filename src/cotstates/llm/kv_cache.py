@@ -1,96 +1,99 @@
-"""A key-value cache that is written in place.
+"""A paged key-value cache (Kwon et al., 2023), which grows with the text of each row.
 
-The default cache copies itself at every token. The static one attends over its whole capacity
-and cannot drop rows.
+The pages in use are always the first ones, so that attention can run over them where they lie.
 """
 
-from typing import Any
+from collections.abc import Hashable, Iterable
+from math import ceil
 
 import psutil
 import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-GROWTH = 64
-"""Columns that are added at a time, or a sixteenth of the length if that is more."""
+PAGE = 64
+"""Tokens in a page."""
+GROWTH = 1.25
 
 
-class SequenceBuffer:
-    """(n_rows, heads, length, width) values, in a buffer of zeros that stays a little longer."""
+class PagedCache:
+    """Pages of tokens, each held by one row. A plane has one kind of value for all of them.
 
-    def __init__(self, n_rows: int, prompt_length: int) -> None:
-        self._n_rows, self._prompt_length = n_rows, prompt_length
-        self._buffer = torch.empty(0, 0, 0, 0)
-        self.length = 0
+    The keys of a layer are a plane, as are its values, and the activations that are captured.
+    """
+
+    def __init__(self) -> None:
+        self.planes: dict[Hashable, Tensor] = {}
+        """Each is (at least `n_pages`, heads, PAGE, width)."""
+        self.tables: dict[Hashable, list[int]] = {}
+        """A row's pages, in the order of its tokens."""
+        self._holders: list[tuple[Hashable, int]] = []  # a page's row, and its place in the table
 
     @property
-    def held(self) -> Tensor:
-        """The rows and columns that are in use."""
-        return self._buffer[: self._n_rows, :, : self.length]
+    def n_pages(self) -> int:
+        return len(self._holders)
 
-    def append(self, new: Tensor) -> Tensor:
-        """Add columns, which may cover only the first rows, and return all of those rows."""
-        n_rows, heads, n_new, width = new.shape
-        if self.length + n_new > self._buffer.shape[2]:
-            needed = max(self.length + n_new, self._prompt_length)
-            longer = new.new_zeros(self._n_rows, heads, needed + max(GROWTH, needed // 16), width)
-            if self.length:
-                longer[:, :, : self.length] = self.held
-            self._buffer = longer
-        self.length += n_new
-        self._buffer[:n_rows, :, self.length - n_new : self.length] = new
-        return self.held[:n_rows]
+    def reserve(self, row: Hashable, n_tokens: int) -> list[int]:
+        """A row's table, with enough pages for so many tokens."""
+        table = self.tables.setdefault(row, [])
+        for place in range(len(table), ceil(n_tokens / PAGE)):
+            table.append(self.n_pages)
+            self._holders.append((row, place))
+        return table
 
-    def copy(self, row: int, start: int, *, to: int, at: int) -> None:
-        """Fill one row, from column `at` to the end, with another's columns from `start`."""
-        if at < self.length:
-            self.held[to, :, at:] = self.held[row, :, start : start + self.length - at]
+    def write(self, name: Hashable, new: Tensor, pages: Tensor, offsets: Tensor) -> Tensor:
+        """Store (n, heads, width) values at (n,) pages and offsets, and return the pages in use."""
+        if name not in self.planes:
+            self.planes[name] = new.new_zeros(0, new.shape[1], PAGE, new.shape[2])
+        plane = self._grown(name)
+        plane[pages, :, offsets] = new
+        return plane[: self.n_pages]
 
-    def keep(self, rows: Tensor) -> None:
-        """Keep these rows, copying only those that change place."""
-        if self.length:
-            rows = rows.to(self._buffer.device)
-            moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
-            self.held[moved] = self.held[rows[moved]]
-        self._n_rows = len(rows)
+    def read(self, name: Hashable, row: Hashable, n_tokens: int) -> Tensor:
+        """(heads, n_tokens, width) a copy of a row's first tokens."""
+        plane = self.planes[name]
+        pages = torch.tensor(self.tables[row][: ceil(n_tokens / PAGE)], device=plane.device)
+        return plane.transpose(0, 1)[:, pages].flatten(1, 2)[:, :n_tokens]
 
+    def copy(self, donor: Hashable, row: Hashable, n_tokens: int) -> None:
+        """Start a row with a copy of another's first tokens."""
+        table = self.reserve(row, n_tokens)
+        self._copy_pages(self.tables[donor][: len(table)], table)
 
-class InPlaceLayer(DynamicLayer):
-    """One layer's keys and values."""
+    def hand_over(self, donor: Hashable, row: Hashable, n_tokens: int) -> None:
+        """Start a row with another's first tokens, which that one no longer needs."""
+        n_pages, theirs = ceil(n_tokens / PAGE), self.tables[donor]
+        self.tables[row], self.tables[donor] = theirs[:n_pages], theirs[n_pages:]
+        for place, page in enumerate(self.tables[row]):
+            self._holders[page] = row, place
 
-    def __init__(self, n_rows: int, prompt_length: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.columns = SequenceBuffer(n_rows, prompt_length), SequenceBuffer(n_rows, prompt_length)
+    def release(self, rows: Iterable[Hashable]) -> None:
+        """Free these rows' pages, and move the last pages into the gaps."""
+        freed = {page for row in rows for page in self.tables.pop(row, ())}
+        n_left = self.n_pages - len(freed)
+        gaps = sorted(page for page in freed if page < n_left)
+        movers = [page for page in range(n_left, self.n_pages) if page not in freed]
+        self._copy_pages(movers, gaps)
+        for mover, gap in zip(movers, gaps, strict=True):
+            row, place = self._holders[gap] = self._holders[mover]
+            self.tables[row][place] = gap
+        del self._holders[n_left:]
 
-    def update(
-        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
-    ) -> tuple[Tensor, Tensor]:
-        keys, values = self.columns[0].append(key_states), self.columns[1].append(value_states)
-        self.keys, self.values, self.is_initialized = keys, values, True
-        return keys, values
+    def _copy_pages(self, sources: list[int], targets: list[int]) -> None:
+        if sources:
+            pages = torch.tensor([sources, targets])
+            for name in self.planes:
+                plane = self._grown(name)
+                pages = pages.to(plane.device)
+                plane[pages[1]] = plane[pages[0]]
 
-    def get_seq_length(self) -> int:
-        return self.columns[0].length
-
-    def reorder_cache(self, beam_idx: Tensor) -> None:
-        for columns in self.columns:
-            columns.keep(beam_idx)
-
-
-def make_cache(config: PreTrainedConfig, n_rows: int, prompt_length: int) -> tuple[Any, bool]:
-    """A cache, and whether it is in place. Recurrent layers and the like keep the default."""
-    cache = DynamicCache(config=config)
-    # A sliding window is also in the mask, so such a layer can simply keep everything.
-    in_place = all(type(x) in (DynamicLayer, DynamicSlidingWindowLayer) for x in cache.layers)
-    if in_place:
-        cache.layers = [InPlaceLayer(n_rows, prompt_length) for _ in cache.layers]
-    return cache, in_place
-
-
-def buffers_of(cache: Any) -> list[SequenceBuffer]:
-    """The keys and the values of every layer of an in-place cache."""
-    return [columns for layer in cache.layers for columns in layer.columns]
+    def _grown(self, name: Hashable) -> Tensor:
+        plane = self.planes[name]
+        if len(plane) < self.n_pages:
+            # Zeros, since attention multiplies what it may not see by 0, and 0 times NaN is NaN.
+            spare = plane.new_zeros(ceil(GROWTH * self.n_pages) - len(plane), *plane.shape[1:])
+            plane = self.planes[name] = torch.cat([plane, spare])
+        return plane
 
 
 def tokens_that_fit(network: PreTrainedModel) -> int:
@@ -100,8 +103,8 @@ def tokens_that_fit(network: PreTrainedModel) -> int:
     if network.device.type == "cuda":
         torch.cuda.empty_cache()
         return int(0.6 * torch.cuda.mem_get_info(network.device)[0]) // token_bytes
-    # It takes some dozens of rows to pay for reading the weights at each step.
-    wanted = min(64 * 512 * token_bytes, psutil.virtual_memory().total // 4)
+    # It takes a dozen long rows to pay for reading the weights at each step.
+    wanted = min(12 * 4096 * token_bytes, psutil.virtual_memory().total // 4)
     return int(max(2 * 2**30, wanted) // token_bytes)
 
 

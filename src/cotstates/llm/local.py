@@ -8,8 +8,7 @@ from typing import Any
 
 from cotstates.llm.backend import (
     Advance,
-    Completion,
-    FailedRequest,
+    Reply,
     Request,
     SteeringVector,
     WantedLayers,
@@ -44,7 +43,7 @@ class LocalBackend:
 
     def generate(
         self, requests: Sequence[Request], advance: Advance, layers: WantedLayers = tuple
-    ) -> Iterator[Mapping[int, Completion | FailedRequest]]:
+    ) -> Iterator[Mapping[int, Reply]]:
         from cotstates.llm.generate import generate
         from cotstates.llm.kernels import replace_linear_layers
         from cotstates.llm.loading import load_network, load_tokenizer
