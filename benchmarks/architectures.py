@@ -30,6 +30,7 @@ from cotstates.llm.activations import layer_index
 from cotstates.llm.backend import CapturedActivations, Request
 from cotstates.llm.extraction import extract
 from cotstates.llm.loading import load_config, load_network
+from cotstates.llm.sampling import Choice, Sampler
 from cotstates.llm.settings import Generation
 from cotstates.llm.tokens import encode, render_prompt
 from tests import tiny
@@ -131,25 +132,22 @@ def _plain_generation(network: Any, request: Request) -> tuple[list[int], Tensor
 
 def _generates_alike(network: Any, original: Any) -> bool:
     """The logits must agree too, since a small fault seldom changes the likeliest token."""
-    seen, chooser = defaultdict(list), generate._token_chooser
+    seen, choose = defaultdict(dict), Sampler.choose
 
-    def recording(sampling: Any, seeds: list[int], *rest: Any) -> decode.ChooseTokens:
-        def choose(logits: Tensor, going: list[int]) -> Tensor:
-            for row, values in zip(going, logits, strict=True):
-                seen[seeds[row]].append(values.clone())
-            return chooser(sampling, seeds, *rest)(logits, going)
-
-        return choose
+    def recording(sampler: Sampler, logits: Tensor, choices: list[Choice]) -> list[int]:
+        for choice, values in zip(choices, logits, strict=True):
+            seen[choice.seed][choice.n_written] = values.clone()  # after a wrong draft, again
+        return choose(sampler, logits, choices)
 
     settings = Generation(max_new_tokens=NEW_TOKENS)
-    in_parts = patch.object(decode, "forward_budget", lambda device: 16)
-    with patch.object(generate, "_token_chooser", recording), in_parts:
+    in_parts = patch.object(decode, "forward_budget", lambda device: 64)
+    with patch.object(Sampler, "choose", recording), in_parts:
         batches = generate.generate(network, tiny.tokenizer(), REQUESTS, settings, layers=CAPTURED)
         found = {row: done for batch in batches for row, done in batch.items()}
     expected = (_plain_generation(original, request) for request in REQUESTS)
     return all(
         list(found[row].token_ids) == ids
-        and _is_close(torch.stack(seen[row][:NEW_TOKENS]), logits)
+        and _is_close(torch.stack([seen[row][n] for n in range(len(logits))]), logits)
         and _captured_alike(found[row].captured, original)
         for row, (ids, logits) in enumerate(expected)
     )

@@ -38,7 +38,7 @@ def fill(source: Path, source_cache: str | None, n_steps: int, folder: Path) -> 
     real, made_up = Workspace(cache=Cache(source_cache)), Workspace(cache=Cache(folder / "cache"))
     model, traces = pin(MODEL, real), load_traces(source)
     edges = [Segmentation().split(trace).edges for trace in traces]
-    keys = list(map(feature_key, traces, edges))
+    keys = [feature_key(trace, cuts, model) for trace, cuts in zip(traces, edges, strict=True)]
     read_steps(traces, model, Segmentation(), Spectral(), real)
     rows = feature_namespace(model, Spectral(), real).get(keys)
 
@@ -48,7 +48,7 @@ def fill(source: Path, source_cache: str | None, n_steps: int, folder: Path) -> 
         copies.append(replace(trace, id=str(number), question=f"{number}. {trace.question}"))
         spectra = rows[key]["features"]
         jittered = (spectra * rng.normal(1, 0.02, spectra.shape)).astype(np.float32)
-        batch[feature_key(copies[-1], cuts)] = rows[key] | {"features": jittered}
+        batch[feature_key(copies[-1], cuts, model)] = rows[key] | {"features": jittered}
         n_steps -= len(spectra)
         if len(batch) == TRACES_A_BATCH or n_steps <= 0:
             namespace.put(batch)

@@ -85,13 +85,16 @@ def passes(monkeypatch):
 
     seen = {"read": 0, "written": 0}
 
-    def counted(kind, function):
-        def wrapper(network, rows, *args, **kwargs):
-            seen[kind] += len(rows)
-            return function(network, rows, *args, **kwargs)
+    extract_batch, decoder = extraction._extract_batch, generate.Decoder
 
-        return wrapper
+    def counting_reader(network, rows, *args):
+        seen["read"] += len(rows)
+        return extract_batch(network, rows, *args)
 
-    monkeypatch.setattr(extraction, "_extract_batch", counted("read", extraction._extract_batch))
-    monkeypatch.setattr(generate, "decode_batch", counted("written", generate.decode_batch))
+    def counting_decoder(network, batch, rows, **options):
+        seen["written"] += len(rows)
+        return decoder(network, batch, rows, **options)
+
+    monkeypatch.setattr(extraction, "_extract_batch", counting_reader)
+    monkeypatch.setattr(generate, "Decoder", counting_decoder)
     return seen

@@ -5,10 +5,12 @@ from cotstates import CotstatesError, Model
 from cotstates.llm.architectures import CPU_KERNELS
 from cotstates.llm.kernels import (
     BLOCKED,
+    HalfLinear,
     Int8Linear,
     PackedLinear,
     attention_implementation,
-    replace_linear_layers,
+    pack_weights,
+    quantise,
 )
 from tests import tiny
 
@@ -40,13 +42,16 @@ IDS = torch.arange(2, 42).view(2, -1)
 
 
 @pytest.mark.skipif(not HAS.get("avx2"), reason="needs a CPU with AVX2")
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "gemma"])
+@pytest.mark.parametrize("architecture", CPU_KERNELS)
+@pytest.mark.parametrize(
+    ("saved_as", "kind"), [(torch.float32, PackedLinear), (torch.bfloat16, HalfLinear)]
+)
 @torch.inference_mode()
-def test_packed_products_are_the_plain_ones(architecture):
-    network = tiny.make_network(architecture)
+def test_packed_products_are_the_plain_ones(architecture, saved_as, kind):
+    network = tiny.make_network(architecture).to(saved_as).float()
     expected = network(IDS).logits
-    replace_linear_layers(network, for_decoding=True)
-    assert isinstance(network.lm_head, PackedLinear)
+    pack_weights(network, writing=True)
+    assert isinstance(network.lm_head, kind)
     torch.testing.assert_close(network(IDS).logits, expected, atol=1e-4, rtol=0)
 
 
@@ -61,18 +66,24 @@ def test_8_bit_products_are_near_and_owe_nothing_to_the_other_tokens():
     torch.testing.assert_close(Int8Linear(plain)(x[:1, 1:2]), found[:1, 1:2])
 
 
+@pytest.mark.parametrize(("scale", "fits"), [(0.02, True), (1e-5, False), (1e5, False)])
+def test_weights_that_float16_would_change_are_not_halved(scale, fits):
+    weights = scale * torch.randn(512, 256, generator=torch.Generator().manual_seed(0))
+    assert HalfLinear.can_hold(weights.bfloat16().float()) == fits
+
+
 def test_with_avx2_alone_a_reader_keeps_the_plain_products(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True}, raising=False)
-    replace_linear_layers(network := tiny.make_network())
+    pack_weights(network := tiny.make_network())
     assert type(network.lm_head) is torch.nn.Linear
 
 
 def test_8_bits_are_refused_where_they_cannot_be_had(monkeypatch):
     with pytest.raises(CotstatesError, match="one of the architectures"):
-        replace_linear_layers(tiny.make_network("gemma2"), int8=True)
+        quantise(tiny.make_network("gemma2"))
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True}, raising=False)
     with pytest.raises(CotstatesError, match="VNNI"):
-        replace_linear_layers(tiny.make_network(), int8=True)
+        quantise(tiny.make_network())
 
 
 def test_8_bits_are_part_of_the_caches_key_only_when_set():

@@ -57,6 +57,17 @@ class Namespace:
         data = buffer.getvalue()
         write_atomically(self.folder / f"{time.time_ns()}-{_checksum(data)}.npz", data)
 
+    def replace(self, rows: Mapping[str, Arrays]) -> None:
+        """Store these rows, if any, in place of all that the namespace holds."""
+        older = _named(self.folder, _BATCH)
+        if rows:
+            self.put(rows)
+        for file in older:
+            file.unlink(missing_ok=True)
+        if older and not rows:
+            with suppress(OSError):  # another job has begun to write there
+                self.folder.rmdir()
+
     def get(self, keys: Collection[str]) -> dict[str, Arrays]:
         """The stored rows among `keys`."""
         return dict(self.scan(keys))

@@ -12,6 +12,7 @@ from cotstates.cache.features import (
     FeatureTarget,
     feature_key,
     feature_namespace,
+    is_read_whole,
     targets,
 )
 from cotstates.cache.progress import progress_bar
@@ -27,7 +28,14 @@ from cotstates.llm.extraction import (
     windows,
     with_context_that_fits,
 )
-from cotstates.llm.loading import devices_of, load_config, load_network, load_tokenizer
+from cotstates.llm.kernels import pack_weights
+from cotstates.llm.loading import (
+    context_length,
+    devices_of,
+    load_config,
+    load_network,
+    load_tokenizer,
+)
 from cotstates.llm.settings import Model
 from cotstates.llm.tokens import TokenisedTrace, count_step_tokens, render_prompt, tokenise
 from cotstates.traces.records import Trace
@@ -43,6 +51,7 @@ class _Prepared(NamedTuple):
     keys: dict[int, str]
     """A target's index -> the trace's key there, for the targets that read these very tokens."""
     n_windows: int = 1
+    window: int = 0
 
 
 def extract_and_store(
@@ -58,7 +67,7 @@ def extract_and_store(
     """
     tokenizer, own = load_tokenizer(model), feature_namespace(model, spec.embedding, workspace)
     record_dtype(model, workspace.cache)
-    keys = list(map(feature_key, traces, edges))
+    keys = [feature_key(trace, cuts, model) for trace, cuts in zip(traces, edges, strict=True)]
     if spec.embedding.extractor() is None:
         render_prompt(tokenizer, traces[0].user_message, model.chat)  # refuses a bad setting
         sizes = count_step_tokens(tokenizer, traces, edges)
@@ -80,26 +89,28 @@ def extract_and_store(
     if not to_read:
         return
 
-    window = window_size(model.window, load_config(model))
     wanted = targets(spec, model, workspace, is_generating=False)
     prepared = [
-        _in_windows(_prepare(traces[i], wanted, model, tokenised[i]), window, traces[i])
+        _in_windows(_prepare(traces[i], wanted, model, tokenised[i]), model, traces[i])
         for i in to_read
     ]
     wanted, prepared = _still_missing(wanted, prepared)
     network = load_network(model, random_weights=spec.embedding.random_weights)
     workspace.device = devices_of(network)
-    tokens, extractors = [p.tokens for p in prepared], [(t.layer, t.extractor) for t in wanted]
-    with progress_bar("Reading", sum(len(t.response) for t in tokens)) as advance:
-        batches = extract(
-            network,
-            tokens,
-            extractors,
-            window=window,
-            batch_tokens=model.batch_tokens,
-            advance=advance,
-        )
-        _store(batches, prepared, wanted)
+    extractors = [(target.layer, target.extractor) for target in wanted]
+    with progress_bar("Reading", total := sum(len(p.tokens.response) for p in prepared)) as advance:
+        pack_weights(network, total)
+        for window in sorted({p.window for p in prepared}):
+            some = [p for p in prepared if p.window == window]
+            batches = extract(
+                network,
+                [p.tokens for p in some],
+                extractors,
+                window=window,
+                batch_tokens=model.batch_tokens,
+                advance=advance,
+            )
+            _store(batches, some, wanted)
 
 
 def store_captured(
@@ -108,11 +119,11 @@ def store_captured(
     wanted: Sequence[FeatureTarget],
 ) -> None:
     """Store features from captured activations. A trace that they do not match is skipped."""
-    window = window_size(model.window, load_config(model))
     extractors = [(target.layer, target.extractor) for target in wanted]
     prepared, usable = [], []
     for trace, captured in generated:
         one = _prepare(trace, wanted, model, _tokenise(trace, wanted[0].segmentation, model))
+        window = _window(trace, model)
         if len(one.tokens.response) and matches_trace(captured, one.tokens, extractors, window):
             prepared.append(one)
             usable.append(captured)
@@ -126,7 +137,14 @@ def store_captured(
 
 def _tokenise(trace: Trace, segmentation: Segmentation, model: Model) -> tuple[str, TokenisedTrace]:
     edges = segmentation.split(trace).edges
-    return feature_key(trace, edges), tokenise(load_tokenizer(model), trace, edges, model.chat)
+    tokens = tokenise(load_tokenizer(model), trace, edges, model.chat)
+    return feature_key(trace, edges, model), tokens
+
+
+def _window(trace: Trace, model: Model) -> int:
+    config = load_config(model)
+    whole = context_length(config) if is_read_whole(trace, model) else None
+    return window_size(whole or model.window, config)
 
 
 def _prepare(
@@ -144,14 +162,15 @@ def _prepare(
     return _Prepared(replace(tokens, other_steps=steps), keys)
 
 
-def _in_windows(prepared: _Prepared, window: int, trace: Trace) -> _Prepared:
+def _in_windows(prepared: _Prepared, model: Model, trace: Trace) -> _Prepared:
     """Fit the trace's context to the window, and count the windows that it takes."""
+    window = _window(trace, model)
     fitted = with_context_that_fits(prepared.tokens, window)
     try:
         n_windows = len(windows(fitted, window)) + (fitted is not prepared.tokens)
     except CotstatesError as error:
         raise CotstatesError(f"Trace {trace.trace_id!r}: {error}") from None
-    return _Prepared(fitted, prepared.keys, n_windows)
+    return _Prepared(fitted, prepared.keys, n_windows, window)
 
 
 def _still_missing(
@@ -168,7 +187,7 @@ def _still_missing(
         moves = {new: old for new, old in enumerate(indices) if old in p.keys}
         steps = {new: p.tokens.other_steps[old] for new, old in moves.items()}
         keys = {new: p.keys[old] for new, old in moves.items()}
-        return _Prepared(replace(p.tokens, other_steps=steps), keys, p.n_windows)
+        return p._replace(tokens=replace(p.tokens, other_steps=steps), keys=keys)
 
     return [wanted[index] for index in indices], list(map(renumbered, prepared))
 

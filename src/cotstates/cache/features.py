@@ -16,6 +16,7 @@ from cotstates.embedding.pooled import Pooled
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import CotstatesError
 from cotstates.llm.architectures import max_batched_length
+from cotstates.llm.checkpoints import names_one_model
 from cotstates.llm.settings import Model
 from cotstates.traces.records import Trace
 from cotstates.traces.segmentation.split import Segmentation
@@ -76,9 +77,15 @@ def targets(
     return list({(t.segmentation, t.namespace): t for t in found}.values())
 
 
-def feature_key(trace: Trace, edges: Sequence[int]) -> str:
+def is_read_whole(trace: Trace, model: Model) -> bool:
+    """A model reads its own trace as it wrote it, in its full context, unless a window is set."""
+    return model.window is None and names_one_model(trace.model or "?", model.name)
+
+
+def feature_key(trace: Trace, edges: Sequence[int], model: Model) -> str:
     """The key of a trace that is split at these character offsets."""
-    return digest(trace.user_message, trace.response, trace.token_ids, edges)
+    whole = ["whole"] if is_read_whole(trace, model) else []
+    return digest(trace.user_message, trace.response, trace.token_ids, edges, *whole)
 
 
 def feature_namespace(model: Model, embedding: Embedding, workspace: Workspace) -> Namespace:

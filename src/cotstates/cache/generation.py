@@ -5,6 +5,7 @@ A reply is a row of arrays, which `text_of`, `is_missing` and `partial_thinking_
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
@@ -26,15 +27,19 @@ from cotstates.cache.resolve import (
 from cotstates.cache.workspace import Workspace
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.backend import (
+    Advance,
     Backend,
     CapturedActivations,
     Completion,
     FailedRequest,
+    Reply,
     Request,
     SteeringVector,
     TracePrefix,
+    Unfinished,
 )
 from cotstates.llm.checkpoints import names_one_model
+from cotstates.llm.local import LocalBackend
 from cotstates.llm.reasoning_models import with_thinking_on
 from cotstates.llm.settings import PAPER_SAMPLING, Auto, Generation, Model, ServerGeneration
 from cotstates.traces.records import PartialThinking, Trace
@@ -92,6 +97,9 @@ class CachedGenerator:
         failures = workspace.cache.namespace("models", {"failures": definition})
         replies = _Replies(namespace.folder, failures.get(keys) if workspace.cache_only else {})
 
+        def unfinished(key: str) -> Namespace:
+            return workspace.cache.namespace("traces", definition | {"unfinished": key})
+
         def compute(missing: Mapping[str, int]) -> None:
             record_dtype(self.model, workspace.cache)
             wanted, has_any = list(missing), len(missing) < len(set(keys))
@@ -100,12 +108,19 @@ class CachedGenerator:
             announce(list(missing.values()))
             seeds = (int(digest(key, self.generation.seed), 16) % 2**31 for key in wanted)
             asked = [replace(requests[missing[key]], seed=next(seeds)) for key in wanted]
-            with progress_bar("Generating", len(asked), self.what) as advance:
+            if isinstance(self.backend, LocalBackend):
+                asked = [
+                    replace(r, written=_written(unfinished(key), key))
+                    for key, r in zip(wanted, asked, strict=True)
+                ]
+            with self._progress(len(asked)) as advance:
                 for batch in self.backend.generate(asked, advance, self._layers):
                     done = {wanted[i]: r for i, r in batch.items() if isinstance(r, Completion)}
                     if rows := {key: _row(reply) for key, reply in done.items()}:
                         namespace.put(rows)
                         has_any = True
+                    for index, reply in batch.items():
+                        _keep_written(unfinished(wanted[index]), wanted[index], reply)
                     if captured := [
                         (trace, reply.captured)
                         for key, reply in done.items()
@@ -127,6 +142,25 @@ class CachedGenerator:
                         )
 
         return workspace.fetch(replies, keys, compute, what=self.what, worker=digest(definition))
+
+    @contextmanager
+    def _progress(self, n_requests: int) -> Iterator[Advance]:
+        """A bar in tokens or, since a server tells of none until it has finished, in replies."""
+        is_local, n_replies, n_tokens = isinstance(self.backend, LocalBackend), 0, 0
+        total, unit = (0, "tokens") if is_local else (n_requests, self.what)
+        with progress_bar("Generating", total, unit) as bar:
+
+            def advance(n_finished: int, tokens: tuple[int, int] | None = None) -> None:
+                nonlocal n_replies, n_tokens
+                n_replies += n_finished
+                done, expected = tokens or (n_tokens, None)
+                if is_local:
+                    bar(done - n_tokens, expected, f"{n_replies:,} of {n_requests:,} {self.what}")
+                else:
+                    bar(n_finished)
+                n_tokens = done
+
+            yield advance
 
     def _definition(self) -> dict[str, Any]:
         """All that a reply depends on, beside its request."""
@@ -302,6 +336,19 @@ class _Replies(Namespace):
             failed.pop(key, None)
             yield key, row
         yield from failed.items()
+
+
+def _written(unfinished: Namespace, key: str) -> list[int]:
+    """What a run that was stopped had written of a reply."""
+    row = unfinished.get([key]).get(key)
+    return row["token_ids"].tolist() if row else []
+
+
+def _keep_written(unfinished: Namespace, key: str, reply: Reply) -> None:
+    if isinstance(reply, Unfinished):
+        unfinished.replace({key: {"token_ids": np.array(reply.written, np.int32)}})
+    else:
+        unfinished.replace({})
 
 
 def _row(completion: Completion) -> Arrays:

@@ -69,6 +69,7 @@ def _read(
     namespace: Namespace,
     workspace: Workspace,
 ) -> None:
+    from cotstates.llm.kernels import pack_weights
     from cotstates.llm.loading import devices_of, load_network, load_tokenizer
     from cotstates.llm.step_reader import read_windows
     from cotstates.llm.step_windows import step_windows
@@ -79,6 +80,7 @@ def _read(
     workspace.device = devices_of(network)
     total = sum(int(window.sizes.sum()) for each in windows.values() for window in each)
     with progress_bar("Reading", total) as advance:
+        pack_weights(network, total)
         for keys in _in_files(passages):
             some = [window for key in keys for window in windows[key]]
             found = iter(read_windows(network, some, reader.batch_tokens, advance))

@@ -204,7 +204,7 @@ class _Source(NamedTuple):
 
     def _rows(self) -> Iterator[tuple[int, Arrays]]:
         traces, splits, model, spec, workspace = self
-        keys = [feature_key(t, split.edges) for t, split in zip(traces, splits, strict=True)]
+        keys = [feature_key(t, s.edges, model) for t, s in zip(traces, splits, strict=True)]
 
         def compute(missing: Mapping[str, int]) -> None:
             from cotstates.cache.extraction import extract_and_store

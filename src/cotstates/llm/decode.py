@@ -83,14 +83,14 @@ class Decoder:
 
     def tokens_left(self) -> int:
         """About how many tokens are yet to be read or written."""
-        usual = self._usual_tokens()
+        usual = self.usual_tokens()
         left = sum(_planned(row, usual) - row.n_read for row in self.running)
         is_shared = isinstance(self._batch, PagedBatch)
         return left + sum(
             _planned(row, usual) - is_shared * self._n_shared[row] for row in self.waiting
         )
 
-    def _usual_tokens(self) -> float:
+    def usual_tokens(self) -> float:
         """The mean response, counting those that have outgrown it, since short ones end first."""
         guess = min(USUAL_TOKENS, (self.running or self.waiting)[0].limit / 2)
         total, n_rows = guess + self._their_tokens, 1 + self._n_ended
@@ -109,7 +109,7 @@ class Decoder:
     def _admit(self) -> None:
         """Start rows while there is room for what they are likely to write."""
         is_open = isinstance(self._batch, PagedBatch) or not self.running
-        usual = self._usual_tokens()
+        usual = self.usual_tokens()
         planned = [_planned(row, usual) for row in self.running]
         while is_open and self.waiting and len(self.running) < most_rows(self._device):
             planned.append(_planned(self.waiting[0], usual))
@@ -128,7 +128,7 @@ class Decoder:
                 return False
             if donor in self._ended:
                 batch.cache.hand_over(donor, row, n_ready)
-            else:
+            elif n_ready:
                 self._release_ended()
                 batch.cache.copy(donor, row, n_ready)
             row.n_read = n_ready

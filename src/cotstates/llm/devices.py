@@ -103,9 +103,13 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(p in str(error) for p in phrases)
 
 
-def forward_budget(device: torch.device) -> int:
-    """Tokens in one forward pass: enough to fill the device, and on a CPU to stay in its cache."""
-    return 2048 if device.type == "cpu" else 16384
+def forward_budget(device: torch.device, batch_tokens: int | None = None) -> int:
+    """Tokens in one forward pass: enough to fill the device, and on a CPU to stay in its cache.
+
+    More is no faster, so a `batch_tokens` that was raised for writing does not raise it.
+    """
+    best = 2048 if device.type == "cpu" else 16384
+    return min(best, batch_tokens or best)
 
 
 def most_rows(device: torch.device) -> int:

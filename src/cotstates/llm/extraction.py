@@ -53,7 +53,7 @@ def extract(
 
     Yields a batch at a time: trace index -> for each extractor, a row for each step with tokens.
     """
-    budget = batch_tokens or forward_budget(network.device)
+    budget = forward_budget(network.device, batch_tokens)
     # A trace that needs several windows claims the whole budget, so is a batch of its own.
     lengths = [len(trace.prompt) + len(trace.response) for trace in traces]
     lengths = [length if length <= window else max(window, budget) for length in lengths]

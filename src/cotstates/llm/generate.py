@@ -24,6 +24,7 @@ from cotstates.llm.backend import (
 )
 from cotstates.llm.batches import PaddedBatch, PagedBatch, Row
 from cotstates.llm.decode import Decoder, decode_with_generate
+from cotstates.llm.estimate import announce_time
 from cotstates.llm.kv_cache import tokens_that_fit
 from cotstates.llm.loading import context_length
 from cotstates.llm.sampling import Sampler
@@ -59,8 +60,12 @@ def generate(
     layers: Collection[int] = (),
     steering: SteeringVector | None = None,
     advance: Advance = lambda *_: None,
+    announce: bool = False,
 ) -> Iterator[Mapping[int, Reply]]:
-    """Yield a few at a time: request index -> reply, with the activations at `layers`."""
+    """Yield a few at a time: request index -> reply, with the activations at `layers`.
+
+    With `announce`, first log how long they may take.
+    """
     sampling, config = settings.sampling(), network.config.to_dict()
     inputs = model_inputs(tokenizer, requests, chat)
     context = context_length(network.config) or inf
@@ -119,6 +124,8 @@ def generate(
         decoder = Decoder(
             network, batch, together, sampler=sampler, stop_ids=stop_ids, budget=budget
         )
+        if announce:
+            announce_time(network, decoder, budget)
         for some in _a_few_at_a_time(decoder, budget // 2, advance):
             yield {indices[row]: reply(row) for row in some}
     for row in (row for row in rows if not row.is_done):

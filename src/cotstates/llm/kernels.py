@@ -1,9 +1,12 @@
 """Attention and linear layers for the cases where torch's defaults are slow for this work.
 
-On a CPU, attention runs in blocks, and weights are laid out once for oneDNN, in 8 bits if asked.
+On a CPU, attention runs in blocks, and weights are laid out once, in 8 bits if asked.
 """
 
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from math import inf
 from typing import Any, cast
 
 import torch
@@ -22,6 +25,8 @@ from cotstates.llm.architectures import CPU_KERNELS
 BLOCKED = "cotstates_blocked"
 QUERY_BLOCK = 64
 USUAL_ROWS = 64
+WORTH_PACKING = 2000
+"""To pack the weights takes as long as it saves in reading so many tokens."""
 LARGEST, ZERO = 127, 128  # the largest signed byte, and the zero point of an unsigned one
 
 
@@ -77,39 +82,64 @@ def blocked_attention(
     return output, None
 
 
-def replace_linear_layers(
-    network: PreTrainedModel, *, int8: bool = False, for_decoding: bool = False
-) -> None:
-    """Swap in `PackedLinear` where that is safe and faster, or `Int8Linear` if asked."""
-    # Other architectures, adapters and quantised checkpoints may read the weights directly.
-    is_plain = (
-        network.config.model_type in CPU_KERNELS
-        and not getattr(network, "peft_config", None)
-        and not getattr(network, "is_quantized", False)
-    )
-    is_on_cpu = all(weights.is_cpu for weights in network.parameters())
-    can_pack = torch.backends.mkldnn.is_available() and hasattr(torch.cpu, "get_capabilities")
-    has = torch.cpu.get_capabilities() if is_on_cpu and can_pack else {}
-    # With AVX2 alone, packing speeds up the few rows of a decoding step but slows reading.
-    for_float32 = "avx2" if for_decoding else "avx512_f"
-    native = {torch.float32: for_float32, torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
-    if int8:
-        require(
-            is_plain,
-            f"model.int8=true needs one of the architectures {', '.join(CPU_KERNELS)}, with no "
-            "adapter and not already quantised",
-        )
-        # Without VNNI, the sums of 8-bit products can overflow.
-        require(
-            has.get("avx512_vnni") and has.get(native),
-            "model.int8=true needs the model on a CPU with AVX-512 VNNI, and model.dtype=auto or "
-            "float32. On other CPUs, llama.cpp behind generation=server writes quickly.",
-        )
-    elif not (is_plain and has.get(native)):
+def pack_weights(network: PreTrainedModel, n_tokens: float = inf, *, writing: bool = False) -> None:
+    """Swap in `HalfLinear` or `PackedLinear`, where that is safe and pays over so many tokens."""
+    if n_tokens < WORTH_PACKING or not _has_plain_layers(network):
         return
-    for name in [name for name, part in network.named_modules() if type(part) is nn.Linear]:
-        linear = cast(nn.Linear, network.get_submodule(name))
-        network.set_submodule(name, Int8Linear(linear) if int8 else PackedLinear(linear))
+    has = _capabilities(network)
+    can_halve = has.get("avx2") and torch.backends.quantized.engine in ("x86", "fbgemm")
+    # With AVX2 alone, oneDNN speeds up the few rows of a decoding step but slows reading.
+    for_float32 = "avx2" if writing else "avx512_f"
+    can_pack = has.get(
+        {torch.float32: for_float32, torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
+    )
+
+    def packed(linear: nn.Linear) -> nn.Module:
+        if can_halve and HalfLinear.can_hold(linear.weight):
+            return HalfLinear(linear)
+        return PackedLinear(linear) if can_pack else linear
+
+    _replace_linear_layers(network, packed)
+
+
+def quantise(network: PreTrainedModel) -> None:
+    """Swap in `Int8Linear`."""
+    require(
+        _has_plain_layers(network),
+        f"model.int8=true needs one of the architectures {', '.join(CPU_KERNELS)}, with no "
+        "adapter and not already quantised",
+    )
+    has = _capabilities(network)
+    native = {torch.float32: "avx512_f", torch.bfloat16: "avx512_bf16"}.get(network.dtype, "")
+    # Without VNNI, the sums of 8-bit products can overflow.
+    require(
+        has.get("avx512_vnni") and has.get(native),
+        "model.int8=true needs the model on a CPU with AVX-512 VNNI, and model.dtype=auto or "
+        "float32. On other CPUs, llama.cpp behind generation=server writes quickly.",
+    )
+    _replace_linear_layers(network, Int8Linear)
+
+
+class HalfLinear(nn.Module):
+    """A float32 product with weights that are kept in 16 bits, as most checkpoints' are.
+
+    A decoding step waits for the weights to come from memory, so it takes half as long.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.quantized.linear_prepack_fp16(linear.weight.data, linear.bias)
+
+    @staticmethod
+    def can_hold(weights: Tensor) -> bool:
+        """float16 rounds the very smallest of bfloat16, by less than a float32 product does."""
+        return weights.dtype == torch.float32 and all(
+            (part.half() - part).norm() <= 2**-22 * part.norm() for part in weights.data.split(256)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.quantized.linear_dynamic_fp16(x, self.packed)
+        return y
 
 
 class PackedLinear(nn.Module):
@@ -152,6 +182,31 @@ class Int8Linear(nn.Module):
 def row_scales(x: Tensor) -> Tensor:
     """(..., d) -> (..., 1) the divisors that fit each row into 8 bits."""
     return x.abs().amax(dim=-1, keepdim=True).clamp_min_(1e-20) / LARGEST
+
+
+def _has_plain_layers(network: PreTrainedModel) -> bool:
+    """Other architectures, adapters and quantised checkpoints may read the weights directly."""
+    return (
+        network.config.model_type in CPU_KERNELS
+        and not getattr(network, "peft_config", None)
+        and not getattr(network, "is_quantized", False)
+    )
+
+
+def _capabilities(network: PreTrainedModel) -> Mapping[str, Any]:
+    """Those of the CPU, if the model is all on it."""
+    is_on_cpu = all(weights.is_cpu for weights in network.parameters())
+    can_pack = torch.backends.mkldnn.is_available() and hasattr(torch.cpu, "get_capabilities")
+    return torch.cpu.get_capabilities() if is_on_cpu and can_pack else {}
+
+
+def _replace_linear_layers(network: nn.Module, by: Callable[[nn.Linear], nn.Module]) -> None:
+    def replace(name: str) -> None:
+        network.set_submodule(name, by(cast(nn.Linear, network.get_submodule(name))))
+
+    names = [name for name, part in network.named_modules() if type(part) is nn.Linear]
+    with ThreadPoolExecutor(min(4, torch.get_num_threads())) as pool:  # each packs on one core
+        list(pool.map(replace, names))
 
 
 def _as_scores(is_visible: Tensor, dtype: torch.dtype) -> Tensor:

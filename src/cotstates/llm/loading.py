@@ -33,7 +33,7 @@ from cotstates.llm.activations import from_model_output, layer_index
 from cotstates.llm.architectures import BATCHED, max_batched_length, why_not_causal
 from cotstates.llm.checkpoints import adapter_base, commit_of, loading_errors
 from cotstates.llm.devices import device_name, resolve_device, resolve_dtype
-from cotstates.llm.kernels import attention_implementation, replace_linear_layers
+from cotstates.llm.kernels import attention_implementation, quantise
 from cotstates.llm.settings import Model
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,8 @@ def load_network(model: Model, *, random_weights: bool = False) -> PreTrainedMod
         torch.cuda.empty_cache()
         network = (_random if random_weights else _pretrained)(model).eval()
         require_causal(model.name, network)
-        replace_linear_layers(network, int8=model.int8)
+        if model.int8:
+            quantise(network)
         log.info("%s runs on %s, in %s.", model.name, devices_of(network), resolve_dtype(model))
         if alone := [t for t in BATCHED if not max_batched_length(network.config.to_dict(), t)]:
             log.info("Its %s is done a trace at a time, which is slower.", " and ".join(alone))

@@ -14,6 +14,7 @@ from cotstates.llm.backend import (
     WantedLayers,
 )
 from cotstates.llm.settings import LocalGeneration, Model
+from cotstates.support.heartbeat import doing
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,12 @@ class LocalBackend:
         self, requests: Sequence[Request], advance: Advance, layers: WantedLayers = tuple
     ) -> Iterator[Mapping[int, Reply]]:
         from cotstates.llm.generate import generate
-        from cotstates.llm.kernels import replace_linear_layers
+        from cotstates.llm.kernels import pack_weights
         from cotstates.llm.loading import load_network, load_tokenizer
 
-        replace_linear_layers(network := load_network(self.model), for_decoding=True)
+        network = load_network(self.model)
+        with doing("Laying out the weights"):
+            pack_weights(network, writing=True)
         prefill = self.settings.prefill_for(self.model)
         return generate(
             tokenizer=load_tokenizer(self.model),
@@ -61,4 +64,5 @@ class LocalBackend:
             layers=() if self.steering else layers(),  # only unsteered ones are cached
             steering=self.steering,
             advance=advance,
+            announce=True,
         )

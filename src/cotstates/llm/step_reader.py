@@ -40,7 +40,7 @@ def read_windows(
 
     vectors: dict[int, Floats] = {}
     lengths = [len(window.ids) for window in windows]
-    for batch, results in in_batches(lengths, batch_tokens or forward_budget(network.device), work):
+    for batch, results in in_batches(lengths, forward_budget(network.device, batch_tokens), work):
         vectors.update(zip(batch, results, strict=True))
         advance(sum(int(windows[i].sizes.sum()) for i in batch))
     return [vectors[i] for i in range(len(windows))]
