@@ -5,7 +5,7 @@ import pytest
 from benchmarks.architectures import MATCHES, check
 from cotstates.llm.architectures import BATCHED, max_batched_length
 
-BATCHED_KINDS = ["qwen3", "gpt_oss", "gemma4_text/shared_keys", "mistral3", "qwen3_vl"]
+BATCHED_KINDS = ["qwen3", "gpt_oss", "gemma4_text/shared_keys", "mistral3", "qwen3_vl", "lfm2"]
 READ_IN_BATCHES = ["llama4_text/long", "minimax", "phi3/longrope"]
 ONE_AT_A_TIME = ["mamba", "gemma3n_text", "deepseek_v32"]
 

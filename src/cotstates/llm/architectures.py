@@ -34,10 +34,8 @@ BATCHED: dict[Task, frozenset[str]] = {
     "extraction": frozenset((_BOTH + _EXTRACTION_ONLY).split()),
     "generation": frozenset((_BOTH + _GENERATION_ONLY).split()),
 }
-_PADDED = """
-"""
-PADDED = frozenset(_PADDED.split())
-"""Those that generate in batches, but not with `paged_attention`."""
+NOT_PAGED = ("nemotron", "opt")
+"""These seem to take any attention function, yet `paged_attention` does not work in them."""
 CPU_KERNELS = ("llama", "qwen2", "qwen3", "gemma", "smollm3")
 """Those that get the attention and the linear layers of `kernels` on a CPU."""
 _BIDIRECTIONAL: dict[str, list[object]] = {
@@ -59,11 +57,6 @@ def max_batched_length(config: Config, task: Task) -> float:
         lengths = (part.get("original_max_position_embeddings") for part in _parts(config))
         return min(filter(None, lengths), default=0)
     return inf
-
-
-def is_paged(config: Config) -> bool:
-    """Whether a model that generates in batches can do so with `paged_attention`."""
-    return (config.get("text_config") or config).get("model_type") not in PADDED
 
 
 def why_not_causal(config: Config) -> str | None:

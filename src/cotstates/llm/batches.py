@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from transformers import DynamicCache, PreTrainedModel
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from cotstates.arrays import Ints
 from cotstates.llm.activations import capture_activations, steered
+from cotstates.llm.architectures import NOT_PAGED
 from cotstates.llm.backend import SteeringVector
 from cotstates.llm.kernels import without_cudnn
 from cotstates.llm.kv_cache import PagedCache
@@ -142,6 +144,17 @@ class PaddedBatch:
         self._cache: Any = DynamicCache(config=self._network.config)
         self._rows: list[Row] = []
         self._width = 0
+
+
+def batch_for(network: PreTrainedModel, layers: Collection[int]) -> PagedBatch | PaddedBatch:
+    """Pages suit a model that remembers nothing but keys and values."""
+    kinds = set(map(type, DynamicCache(config=network.config).layers))
+    is_paged = (
+        kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
+        and network.is_backend_compatible()
+        and network.config.get_text_config().model_type not in NOT_PAGED
+    )
+    return PagedBatch(network, layers) if is_paged else PaddedBatch(network)
 
 
 def _forward(

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, TokenizersBackend
 
 from cotstates.arrays import Ints
 from cotstates.errors import require
-from cotstates.llm.architectures import is_paged, max_batched_length
+from cotstates.llm.architectures import max_batched_length
 from cotstates.llm.backend import (
     Advance,
     CapturedActivations,
@@ -22,7 +22,7 @@ from cotstates.llm.backend import (
     SteeringVector,
     Unfinished,
 )
-from cotstates.llm.batches import PaddedBatch, PagedBatch, Row
+from cotstates.llm.batches import Row, batch_for
 from cotstates.llm.decode import Decoder, decode_with_generate
 from cotstates.llm.estimate import announce_time
 from cotstates.llm.kv_cache import tokens_that_fit
@@ -118,8 +118,7 @@ def generate(
     sampler = Sampler(sampling, len(tokenizer), repetition_penalty)
     stop_ids = stop_tokens(network, tokenizer)
     if together := [row for row in rows if row.n_prompt + row.limit <= alone_above]:
-        captured = layers if has_hooks else ()
-        batch = PagedBatch(network, captured) if is_paged(config) else PaddedBatch(network)
+        batch = batch_for(network, layers if has_hooks else ())
         budget = batch_tokens or tokens_that_fit(network)
         decoder = Decoder(
             network, batch, together, sampler=sampler, stop_ids=stop_ids, budget=budget

@@ -8,6 +8,7 @@ there are, and no key is copied. A row that is reading its prompt attends by its
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
+from math import e, log2
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ class Pass:
             table_starts=torch.as_tensor(np.cumsum(n_pages) - n_pages),
         )
         self._indices: dict[torch.device, _Indices] = {}
-        self._unseen: dict[tuple[torch.device, int | None], Tensor] = {}
+        self._masks: dict[tuple[torch.device, int | None], Tensor] = {}
 
     def store(self, name: Hashable, new: Tensor) -> Tensor:
         """Cache (n_tokens, heads, width) values of the pass's tokens; returns the whole plane."""
@@ -112,8 +113,9 @@ class Pass:
     ) -> Tensor:
         at = self._on(query.device)
         (n_rows, w), (n_pages, heads, _, width) = at.queries.shape, keys.shape
-        if (kind := (query.device, scoring.window)) not in self._unseen:
-            self._unseen[kind] = _is_unseen(at.distances, scoring.window)[:, None, None]
+        if (kind := (query.device, scoring.window)) not in self._masks:
+            is_unseen = _is_unseen(at.distances, scoring.window)[:, None, None]
+            self._masks[kind] = torch.where(is_unseen, -torch.inf, 0.0)
 
         def by_row(x: Tensor) -> Tensor:
             """Sum each row's pages in their own order, which no other row can change."""
@@ -124,13 +126,12 @@ class Pass:
         grouped = query[at.queries].transpose(1, 2).reshape(n_rows, heads, -1, width)
         scores = _products(keys, grouped.index_select(0, at.owners)).mT.contiguous()
         scores = _capped(scores, scoring.softcap).view(n_pages, heads, -1, w, PAGE)
-        scores.masked_fill_(self._unseen[kind], -torch.inf)
+        scores += self._masks[kind]
         tops = scores.amax(-1, keepdim=True)
         top = tops.new_full((n_rows, *tops.shape[1:]), -torch.inf)
         top.scatter_reduce_(0, at.owners.view(-1, 1, 1, 1, 1).expand_as(tops), tops, "amax")
-        # The floor spares a CPU the slow path of `exp`, which the unseen would take.
-        weights = scores.sub_(top.index_select(0, at.owners)).clamp_min_(-80).exp_()
-        weights.masked_fill_(self._unseen[kind], 0)
+        # On a CPU, `exp` takes a slow path for what is unseen, and `exp2` does not.
+        weights = scores.sub_(top.index_select(0, at.owners)).mul_(log2(e)).exp2_()
         totals = by_row(weights.sum(-1, keepdim=True))
         if scoring.sinks is not None:
             totals += (scoring.sinks.view(heads, -1, 1, 1) - top).exp()
