@@ -17,7 +17,12 @@ def test_a_run_writes_its_folder_and_logs_it(project, capsys):
     project.call(*project.on_traces, "figures=true", "pdf=true")
     (folder,), (run,) = project.run_folders(), project.logged()
     printed = capsys.readouterr().out
-    assert all(text in printed for text in ("spearman_rho", str(folder), run.info.run_id))
+    assert all(text in printed for text in ("rho = ", str(folder), run.info.run_id))
+    assert len(printed.splitlines()) <= 28 and "silhouette" not in printed
+    project.call("show", folder)
+    assert capsys.readouterr().out.splitlines()[:-2] == printed.splitlines()[:-4]
+    project.call("show", folder, "--verbose")
+    assert "silhouette" in capsys.readouterr().out
     assert run.info.run_name == "made_up · tiny · spectral k_eig=64 · kmeans k_clu=5"
     assert run.info.status == "FINISHED"
     mirrored = {"param.embedding.k_eig": 64, "param.clustering.k_clu": 5}

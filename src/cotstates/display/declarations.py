@@ -49,7 +49,8 @@ class Figure:
 class Section:
     """A part of the report: a Jinja template, in which every value is escaped, and its values.
 
-    The template also has `analysis`, `titles` and `images`, and may import from `parts.html`.
+    The template also has `analysis`, `titles`, `images` and `link`, and may import from
+    `parts.html`.
     """
 
     template: str
@@ -80,8 +81,16 @@ class SmallTable:
 
     heads: Sequence[str]
     rows: Sequence[Sequence[str]]
-    n_left: int = 1
-    """How many of its columns hold words, and are set to the left."""
+    words: Sequence[int] = (0,)
+    """The columns that hold words, and are set to the left."""
+
+
+def shown_states(sizes: "pd.Series[float]", cited: Sequence[int]) -> tuple[list[int], list[int]]:
+    """For a small table, the cited states and then the largest, by size; and all the others."""
+    by_size: list[int] = sizes.sort_values(ascending=False, kind="stable").index.tolist()
+    n = MOST_SMALL_ROWS if len(by_size) <= MOST_SMALL_ROWS else MOST_SMALL_ROWS - 1
+    shown = list(dict.fromkeys([*cited, *by_size]))[:n]
+    return [s for s in by_size if s in shown], [s for s in by_size if s not in shown]
 
 
 @dataclass
@@ -93,6 +102,8 @@ class TraceNote:
     """A line before its first step."""
     steps: list[tuple[str, str]] = field(default_factory=list)
     """For each step in turn a line, and the words that single the step out or else nothing."""
+    details: list[str] = field(default_factory=list)
+    """What a line opens to show, or else nothing: first that of `start`, then those of `steps`."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -108,6 +119,16 @@ class Score:
     """What is written on that step."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Loops:
+    """Where traces repeat themselves."""
+
+    of_traces: Floats
+    """(n_traces,) the share of the tokens."""
+    is_looping: Bools
+    """(n_steps,)"""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Annotations:
     """What an analysis adds to the trace browser. A run has at most one score."""
@@ -119,6 +140,7 @@ class Annotations:
     linked: Sequence[str] = ()
     """The `trace_id`s that it names. The page always holds these, and any that it links to."""
     score: Score | None = None
+    loops: Loops | None = None
 
 
 def rows(table: pd.DataFrame | None) -> list[Row]:

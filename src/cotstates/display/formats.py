@@ -1,6 +1,9 @@
 """How numbers are written, the same way everywhere."""
 
 import math
+from collections.abc import Iterable
+
+from cotstates.stats.estimate import Estimate
 
 MISSING = "–"
 
@@ -11,6 +14,12 @@ def number(value: float | None, digits: int = 2, *, signed: bool = False) -> str
     return f"{value:{'+' if signed else ''}z,.{digits}f}"
 
 
+def span(values: Iterable[float]) -> str:
+    """The lowest to the highest, or one number if they are written alike."""
+    known = [value for value in values if not math.isnan(value)] or [math.nan]
+    return " to ".join(dict.fromkeys(map(number, (min(known), max(known)))))
+
+
 def percent(share: float | None) -> str:
     """A share that is not quite none or all is never rounded to 0% or 100%."""
     if share is None or math.isnan(share):
@@ -18,6 +27,12 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def percent_range(share: Estimate) -> str:
+    """Such as "39% (32% to 47%)", with the interval where there is one."""
+    ends = f" ({percent(share.low)} to {percent(share.high)})" if share.has_interval else ""
+    return percent(share.value) + ends
 
 
 def probability(value: float) -> str:

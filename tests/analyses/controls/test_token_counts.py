@@ -22,19 +22,19 @@ def judged(states):
 
 def test_a_control_that_one_trace_spoils_is_left_out_and_the_trace_is_named():
     evidence, said = judged(CORPUS.tokens_so_far // 3000)
-    cause = "states 1, 2, 3, 4 come almost wholly from the trace t0"
+    cause = "state 2, state 3 and state 4 come almost wholly from the trace t0"
     assert "clock_kappa" not in evidence.metrics
     assert evidence.metrics["clock_kappa_in_sample"] == 1
-    assert all(
-        cause in text for text in (evidence.omitted["clock_kappa"], *evidence.warnings, said)
-    )
+    assert all(cause in text for text in (*evidence.warnings, said))
+    assert "one or two questions" in evidence.omitted["clock_kappa"]
     assert "mostly track position" in said
 
 
 def test_the_other_states_are_still_scored():
     evidence, said = judged(np.digitize(CORPUS.tokens_so_far, [100, 200, 2000]))
     assert evidence.metrics["clock_kappa"] > 0.98
-    assert "state 3 comes almost wholly from the trace t0" in said
+    assert evidence.warnings[0].startswith("State 3 comes almost wholly from the trace t0")
+    assert "leaves out the states that one or two questions hold" in said
 
 
 def test_an_owned_state_that_is_no_count_is_not_called_one():

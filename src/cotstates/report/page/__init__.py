@@ -11,9 +11,10 @@ from markupsafe import Markup
 
 from cotstates.analyses import registry
 from cotstates.analyses.base import MIDDLE_PLACE
-from cotstates.display.declarations import Annotations, for_run, rows
+from cotstates.display.declarations import Annotations, Row, for_run, rows
 from cotstates.display.naming import dataset_of, reader_of, state_titles
 from cotstates.display.trace_states import TraceStates, what_shares_count
+from cotstates.report.brief import brief_of
 from cotstates.report.page.browser import (
     PINNED_BYTES,
     browser_data,
@@ -22,15 +23,20 @@ from cotstates.report.page.browser import (
     least_typical_transitions,
     tops_of_orders,
 )
+from cotstates.report.page.links import Links
 from cotstates.report.page.templates import Images, inline_images, render, render_section
 from cotstates.report.summary import headline_metrics, size_of, what_states_are
+from cotstates.result.method import stored_labeller
 from cotstates.result.provenance import part_name, roles_reader
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.support.mappings import flatten
 
 USUAL_BYTES = 5_000_000
 MOST_BYTES = USUAL_BYTES + PINNED_BYTES
 IMAGE_BYTES = 1_800_000
+MOST_LINKS = 10
+"""Of one finding."""
 
 _DATA_SLOT = "<!--data-->"  # users' text cannot hold this once it is escaped
 _LINK = re.compile(r'<button [^<>]*data-trace="(\d+)"')  # nor this
@@ -46,23 +52,22 @@ def render_page(run: Result, figures: Mapping[str, bytes] | None = None) -> str:
     least_typical = least_typical_traces(run, sequences)
     annotations, legends = _annotations(run)
     index = {trace.trace_id: at for at, trace in enumerate(sequences.traces)}
-    cited = [
-        each for found in registry.findings_of(run) for each in found.trace_ids if each in index
-    ]
+    links = Links(run, sequences)
     page = render(
         "report.html",
         **_summary(run),
-        **_sections(run, images, index),
-        cited=list(dict.fromkeys(cited)),
+        findings=_findings(run, links),
+        **_sections(run, images, index, links),
+        link=links.link,
         trace_index=index,
         setup=_setup(run),
+        method=_method(run),
+        are_roles=stored_labeller(run.settings).has_predefined_states,
         images=images,
         gallery=_gallery(run) if figures else [],
         least_typical=least_typical,
         rare_transitions=least_typical_transitions(run),
-        legends=legends,
-        score=annotations.score,
-        has_notes=bool(annotations.notes),
+        **_controls(run, annotations, legends),
         settings=flatten(run.settings),
     )
     pinned = [
@@ -71,7 +76,7 @@ def render_page(run: Result, figures: Mapping[str, bytes] | None = None) -> str:
         *tops_of_orders(run, sequences, annotations),
     ]
     room = USUAL_BYTES - len(page.encode())
-    data = browser_data(run, sequences, annotations, sorted(set(pinned)), room)
+    data = browser_data(run, links, annotations, links.pinned(pinned), room)
     return page.replace(_DATA_SLOT, data)
 
 
@@ -84,16 +89,15 @@ def render_traces(run: Result, trace_ids: Collection[str]) -> str:
         analysis=run,
         states=rows(run.states),
         titles=state_titles(run),
-        legends=legends,
-        score=annotations.score,
-        has_notes=bool(annotations.notes),
+        **_controls(run, annotations, legends),
     )
-    return page.replace(_DATA_SLOT, chosen_data(run, sequences, annotations, chosen))
+    return page.replace(_DATA_SLOT, chosen_data(run, Links(run, sequences), annotations, chosen))
 
 
 def notebook_html(run: Result) -> str:
     """A compact view with no script, whose styles touch nothing around it."""
-    return render("notebook.html", **_summary(run), shares_note=what_shares_count(run))
+    note = what_shares_count(run)
+    return render("notebook.html", **_summary(run), brief=brief_of(run), shares_note=note)
 
 
 def _annotations(run: Result) -> tuple[Annotations, list[str]]:
@@ -103,8 +107,31 @@ def _annotations(run: Result) -> tuple[Annotations, list[str]]:
         notes={trace_id: note for each in annotated for trace_id, note in each.notes.items()},
         linked=[trace_id for each in annotated for trace_id in each.linked],
         score=next((each.score for each in annotated if each.score), None),
+        loops=next((each.loops for each in annotated if each.loops), None),
     )
     return joined, [each.legend for each in annotated if each.legend]
+
+
+def _controls(run: Result, annotations: Annotations, legends: list[str]) -> dict[str, object]:
+    """What the trace browser offers."""
+    return {
+        "legends": legends,
+        "score": annotations.score,
+        "has_notes": bool(annotations.notes),
+        "has_loops": bool(annotations.loops),
+        "has_surprise": run.tables["traces"]["surprise"].nunique() > 1,
+    }
+
+
+def _findings(run: Result, links: Links) -> dict[str, list[Row]]:
+    """By where they stand: first, under how far to trust those, or last."""
+    names, parts = run.states["name"].tolist(), {Rank.LIMIT: "limits", Rank.DETAIL: "details"}
+    told: dict[str, list[Row]] = {"main": [], "limits": [], "details": []}
+    for found in registry.findings_of(run):
+        told[parts.get(found.rank or Rank.EXPERIMENT, "main")].append(
+            {"sentence": found.sentence(names), "links": links.of_finding(found.links[:MOST_LINKS])}
+        )
+    return told
 
 
 def _summary(run: Result) -> dict[str, object]:
@@ -124,7 +151,6 @@ def _setup(run: Result) -> dict[str, str]:
     settings = run.settings
     flat = flatten(settings)
     stand_in = " (a stand-in)" if settings.get("stand_in") else ""
-    matched = flat.get("simulation.matched")
     has_own_activations = flat.get("embedding.kind") not in ("reader", "words")
     model_is = "Read by" if has_own_activations else "Model"
     facts = {
@@ -132,18 +158,29 @@ def _setup(run: Result) -> dict[str, str]:
         "Written by": settings.get("writer"),
         "Read by": roles_reader(run),
         model_is: reader_of(run) + stand_in,
-        "Embedding": part_name(settings.get("embedding", {})),
-        "Clustering": part_name(settings.get("clustering", {})),
-        "Rollouts' start": "real starts and lengths" if matched else flat.get("simulation.start"),
     }
     if flat.get("embedding.random_weights"):
         facts["Read by"] = f"{roles_reader(run) or reader_of(run)} with random weights"
     return {name: str(value) for name, value in facts.items() if value}
 
 
-def _sections(run: Result, images: Images, index: Mapping[str, int]) -> dict[str, list[Markup]]:
+def _method(run: Result) -> dict[str, str]:
+    simulation = run.settings.get("simulation", {})
+    start = "real starts and lengths" if simulation.get("matched") else simulation.get("start")
+    facts = {
+        "Embedding": part_name(run.settings.get("embedding", {})),
+        "Clustering": part_name(run.settings.get("clustering", {})),
+        "Rollouts' start": start,
+    }
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _sections(
+    run: Result, images: Images, index: Mapping[str, int], links: Links
+) -> dict[str, list[Markup]]:
     """All that the analyses write, by where in the page it goes."""
     values = {"analysis": run, "images": images, "titles": state_titles(run), "trace_index": index}
+    values["link"] = links.link
     slots: dict[str, list[Markup]] = {
         "sections_before": [],
         "diagnostics": [],
