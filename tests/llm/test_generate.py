@@ -8,7 +8,7 @@ from transformers import TopKLogitsWarper, TopPLogitsWarper
 from cotstates import CotstatesError
 from cotstates.llm import decode
 from cotstates.llm.architectures import BATCHED
-from cotstates.llm.backend import FailedRequest, Request, SteeringVector, TracePrefix
+from cotstates.llm.backend import FailedRequest, Request, TracePrefix
 from cotstates.llm.generate import generate, stop_tokens
 from cotstates.llm.sampling import sample
 from cotstates.llm.settings import Generation
