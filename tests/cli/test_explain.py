@@ -148,4 +148,7 @@ def test_explain_review_label_name_and_compare(project, taxonomy, passes, capsys
         project.call("review", first)
     project.call(*common, "dataset.path=careful.jsonl", "clustering.examples=review.csv")
     assert cs.load_run(project.run_folders()[-1]).metrics["step_share/unused"] > 0
-    assert "are among the taxonomy's examples" in " ".join(capsys.readouterr().out.split())
+    assert "are among the taxonomy's examples" in " ".join(
+        cs.load_run(project.run_folders()[-1]).warnings
+    )
+    assert "its share may be out by several times" in " ".join(capsys.readouterr().out.split())

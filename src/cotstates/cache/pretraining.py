@@ -19,6 +19,7 @@ from cotstates.states.base import EmbeddedSteps, FittedStates, Labeller, Trainin
 from cotstates.states.labelling import Pretrained
 from cotstates.states.training_steps import was_trained_on
 from cotstates.support.mappings import prefixed, unprefixed
+from cotstates.support.notes import Note
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.segmentation.split import Segmentation
 
@@ -72,8 +73,10 @@ def without_training_labels(
         return corpus, []
     by_step = zip(corpus.labels, leaks[corpus.trace_index], strict=True)
     return replace(corpus, labels=[None if leak else label for label, leak in by_step]), [
-        f"The labels of {leaks.sum()} traces are left out of role_ami, since their questions are "
-        "among the taxonomy's examples."
+        Note(
+            f"The labels of {leaks.sum()} traces are left out of role_ami, since their questions "
+            "are among the taxonomy's examples."
+        )
     ]
 
 

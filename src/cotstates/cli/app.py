@@ -126,7 +126,7 @@ def _swept(sweep: SweepPlan, overrides: Sequence[str]) -> str:
 
     given = {key.lstrip("+"): value for key, _, value in (o.partition("=") for o in overrides)}
     values = {key: given[key].strip("'\"") for key in sweep.keys if key in given}
-    return credentials.redact(swept_name("", values, sweep.paths).removesuffix(" · "))
+    return credentials.redact(swept_name("", values, sweep.paths).rstrip(" ·"))
 
 
 def _gist(error: Exception) -> str:

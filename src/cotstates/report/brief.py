@@ -23,6 +23,7 @@ from cotstates.display.share_basis import Basis, basis_of
 from cotstates.display.text import one_line
 from cotstates.result.findings import Finding, RunWarning
 from cotstates.result.method import stored_labeller
+from cotstates.result.provenance import stand_in_of
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.traces.grading.grade import outcome
@@ -30,6 +31,8 @@ from cotstates.traces.grading.grade import outcome
 WIDTH = 100
 MOST_LINES = 23
 """At that width. The lines that say where the rest is come on top."""
+FIRST_WARNINGS, LINES_FOR_WARNINGS = 3, 2
+"""So many warnings come before any further finding, and may take so many lines more."""
 LONGEST_TEXT = 700
 MOST_TRIED = 20
 Item = Finding | RunWarning
@@ -102,19 +105,20 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
     n_sure = 2 if len(answers) > 1 and answers[1].rank == Rank.EXPERIMENT else 1
     chosen: list[Item] = [*answers[:n_sure], *warnings[:1]]
 
-    def fill(*queues: Sequence[Item]) -> None:
+    def fill(*queues: Sequence[Item], most: int = MOST_LINES) -> None:
         """From each in turn. An answer may lean on the one before it, so none is passed over."""
         waiting = list(queues)
         while waiting := [queue for queue in waiting if queue]:
             item, *later = waiting.pop(0)
-            if has_room := len(with_only([*chosen, item]).lines()) <= MOST_LINES:
+            if has_room := len(with_only([*chosen, item]).lines()) <= most:
                 chosen.append(item)
             if has_room or item not in answers:
                 waiting.append(later)
 
+    fill(warnings[1:FIRST_WARNINGS], most=MOST_LINES + LINES_FOR_WARNINGS)
     # Those of a lower rank than the run's answer get only the room that the warnings leave.
     top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
-    fill([each for each in top if each not in chosen], warnings[1:MOST_TRIED], limits)
+    fill([each for each in top if each not in chosen], warnings[FIRST_WARNINGS:MOST_TRIED], limits)
     if all(each in chosen for each in top):
         fill([each for each in answers if each not in chosen])
     return with_only(chosen)
@@ -170,16 +174,16 @@ def _size(run: Result) -> str:
         if counts[name]
     ]
     if basis_of(run) != Basis.STATES:
-        states = f"An automatic labeller marks each with one of {k} roles, its state"
+        states = f"An automatic labeller marks each step with one of {k} roles, its state"
     elif stored_labeller(run.settings).has_predefined_states:
-        states = f"Each has one of {k} labels, its state"
+        states = f"Each step has one of {k} labels, its state"
     else:
-        states = f"Those that are alike were clustered, with no labels, into {counted(k, 'state')}"
+        states = f"Steps that are alike were clustered, with no labels, into {counted(k, 'state')}"
     traces = counted(len(run.traces), "trace") + f" ({', '.join(outcomes)})" * bool(outcomes)
-    return (
-        f"{traces}, split into {counted(len(run.steps), 'step')}. {states}. "
-        "Ranges are 95% intervals."
-    )
+    steps = counted(len(run.steps), "step")
+    if reader := stand_in_of(run):
+        steps += f" and read by {one_line(reader, 60)}, a stand-in for their writer"
+    return f"{traces}, split into {steps}. {states}. Ranges are 95% intervals."
 
 
 def _table_lines(table: SmallTable, width: int) -> Iterator[Text]:

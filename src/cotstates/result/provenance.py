@@ -11,6 +11,7 @@ from cotstates.llm.checkpoints import last_part, names_one_model
 from cotstates.llm.judge import Judge
 from cotstates.result.method import BUILT_IN, Method
 from cotstates.result.record import Result
+from cotstates.support.notes import Note
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.partial_thinking import partial_thinking_warnings
 from cotstates.traces.records import Trace
@@ -88,8 +89,10 @@ def cautions(
             writers += f" and {n_more} more"
         what = "states come" if embedding.extractor() else "risk comes"
         found.append(
-            f"{reader} read these traces as a stand-in, so the {what} from its hidden "
-            f"states and not the writer's ({writers or 'the traces name none'})."
+            Note(
+                f"{reader} read these traces as a stand-in, so the {what} from its hidden "
+                f"states and not the writer's ({writers or 'the traces name none'})."
+            )
         )
     if embedding.own_activations() and embedding.layer != ROLE_LAYER:
         found.append(
@@ -117,6 +120,14 @@ def _on_cut_offs(corpus: Corpus, method: Method, token_limit: int | None) -> str
         f"Raise generation.max_new_tokens from {token_limit}, if the model's context has room and "
         "it is not repeating itself."
     )
+
+
+def stand_in_of(run: Result) -> str | None:
+    """The model whose hidden states were taken in place of the writer's, if any were."""
+    has_none = run.settings.get("embedding", {}).get("kind") == "token_count"
+    if has_none or not run.settings.get("stand_in"):
+        return None
+    return last_part(run.settings["model"]["name"])
 
 
 def roles_reader(run: Result) -> str | None:
