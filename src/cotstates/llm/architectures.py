@@ -34,7 +34,9 @@ BATCHED: dict[Task, frozenset[str]] = {
     "extraction": frozenset((_BOTH + _EXTRACTION_ONLY).split()),
     "generation": frozenset((_BOTH + _GENERATION_ONLY).split()),
 }
-CPU_KERNELS = ("llama", "qwen2", "qwen3", "gemma")
+NOT_PAGED = ("nemotron", "opt")
+"""These seem to take any attention function, yet `paged_attention` does not work in them."""
+CPU_KERNELS = ("llama", "qwen2", "qwen3", "gemma", "smollm3")
 """Those that get the attention and the linear layers of `kernels` on a CPU."""
 _BIDIRECTIONAL: dict[str, list[object]] = {
     "use_bidirectional_attention": [True, "all"],  # Gemma
