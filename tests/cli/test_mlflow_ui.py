@@ -118,7 +118,6 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
     dumps = f"dataset.path={verl_dumps(project.folder / 'dumps')}"
     project.call(*project.base, "dataset=verl", dumps, *drawn)
     run, *sweep, newest = project.logged()
-    training = newest.info
     assert (len(sweep), len(views)) == (12, 2)
 
     page = browser.new_page(viewport={"width": 1366, "height": 768})
@@ -165,9 +164,8 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
             "[...document.images].some(i => i.src.startsWith('blob:') && i.naturalWidth > 100)"
         )
 
-        page.goto(
-            f"{address}/#/experiments/{training.experiment_id}/runs/{training.run_id}/model-metrics"
-        )
+        page.goto(f"{runs}/{newest.info.run_id}/model-metrics")
+        page.reload()  # or the page keeps the last run's charts
         page.get_by_placeholder(re.compile("Search metric")).fill("trend/accuracy")
         line = page.wait_for_function(LINE, arg="accuracy").json_value()
         assert (line["x"], line["y"]) == ([5, 20, 100], [0, 0.5, 1])
