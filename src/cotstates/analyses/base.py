@@ -13,6 +13,7 @@ from cotstates.display.declarations import Annotations, Figure, Section, SmallTa
 from cotstates.embedding.base import Embedding
 from cotstates.llm.settings import Generation
 from cotstates.result.findings import Finding
+from cotstates.result.links import Steps
 from cotstates.result.method import Method
 from cotstates.result.rank import Rank
 from cotstates.result.record import Record, Result
@@ -60,6 +61,10 @@ class Analyser:
     def findings(self, run: Result) -> Iterable[Finding]:
         """For the run's summary. Each may say only what an interval or a test supports."""
         return ()
+
+    def subject(self, run: Result) -> list[Steps]:
+        """What its findings link to, where they say nothing of that themselves."""
+        return []
 
     def figures(self) -> Mapping[str, Figure]:
         """A method, so that Matplotlib need not be imported until something is drawn."""

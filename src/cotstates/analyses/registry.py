@@ -67,8 +67,16 @@ def in_shown_order() -> list[Analyser]:
 
 
 def findings_by_analysis(run: Result) -> list[list[Finding]]:
-    """Each with a rank."""
-    return [[found.ranked(each.rank) for found in each.findings(run)] for each in in_shown_order()]
+    """Each with a rank, and with its analysis's subject if it has no link of its own."""
+    return [
+        [_placed(found, each, run) for found in each.findings(run)] for each in in_shown_order()
+    ]
+
+
+def _placed(found: Finding, analyser: Analyser, run: Result) -> Finding:
+    if not found.links:
+        found = Finding(found.template, **found.values, _subject=analyser.subject(run))
+    return found.ranked(analyser.rank)
 
 
 def findings_of(run: Result) -> list[Finding]:

@@ -3,6 +3,7 @@ import html
 import pytest
 
 from cotstates.report.page import render_page
+from tests.report.linking import unlinked
 
 
 @pytest.fixture
@@ -17,6 +18,7 @@ def visit(browser, tmp_path):
     def visit(analysis, figures=False, width=1100, height=800, sandboxed=False):
         text = analysis  # a page that several tests share
         if not isinstance(text, str):
+            assert unlinked(analysis) == []
             text = render_page(analysis, None if figures is True else figures or {})
         if sandboxed:
             text = (

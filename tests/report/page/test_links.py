@@ -200,8 +200,8 @@ def test_a_page_over_its_limit_opens_every_link_and_says_what_it_leaves_out(visi
 
 @pytest.mark.parametrize("make", [varied, made_up, mistaken, training])
 def test_every_finding_leads_to_steps(make):
-    """The tests of agents, audits, judges, risk and each intervention ask this of their runs."""
-    assert unlinked(make()) == []
+    """`visit` asks this of every run too, and so do the tests of agents, audits and judges."""
+    assert registry.findings_of(make()) and unlinked(make()) == []
 
 
 def test_a_trend_links_to_each_side_of_its_break():

@@ -21,8 +21,10 @@ from cotstates.cache.generation import CachedGenerator
 from cotstates.errors import require
 from cotstates.interventions.settings import Intervention
 from cotstates.llm.checkpoints import last_part, names_one_model
+from cotstates.result.links import Steps
 from cotstates.result.method import Method
 from cotstates.result.rank import Rank
+from cotstates.result.record import Result
 from cotstates.traces.calls import require_no_calls
 from cotstates.traces.records import Question, Trace
 
@@ -49,6 +51,10 @@ class InterventionAnalyser(ModelAnalyser, Generic[Settings]):
 
     def is_requested(self, settings: Mapping[str, Any]) -> bool:
         return bool((settings.get("intervention") or {}).get("kind") == self.settings_class.kind)
+
+    def subject(self, run: Result) -> list[Steps]:
+        noted = list(self.annotations(run).notes)
+        return [Steps(trace_ids=noted, order="noted", called="traces of the intervention")]
 
     def settings_of(self, method: Method) -> Settings:
         """Those of a method that asks for this intervention."""

@@ -40,6 +40,7 @@ from cotstates.display.declarations import Annotations, Figure, Score, Section, 
 from cotstates.embedding.auxiliary import ENTROPY, LOGPROB, PrefixActivations, TokenScores
 from cotstates.embedding.base import Embedding
 from cotstates.result.findings import Finding
+from cotstates.result.links import Order, Steps
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.support.mappings import prefixed, unprefixed
@@ -176,6 +177,10 @@ class Risk(ModelAnalyser):
 
     def findings(self, run: Result) -> list[Finding]:
         return risk_findings(run)
+
+    def subject(self, run: Result) -> list[Steps]:
+        order: Order = "highest" if "failure_auroc" in run.metrics else ""
+        return [Steps(outcome="wrong", order=order), Steps(outcome="right", order=order)]
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.risk.figures import FIGURES

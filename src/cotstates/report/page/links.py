@@ -205,7 +205,7 @@ class Links:
     @cached_property
     def _visits(self) -> Ints:
         """(n_traces, k)"""
-        return self.sequences.visits_by_trace().astype(np.int32).toarray()
+        return np.asarray(self.sequences.visits_by_trace().astype(np.int32).toarray())
 
     @cached_property
     def _shuffled(self) -> Ints:
