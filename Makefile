@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # each process that a test starts would compile the source again
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt $(INSTALL_OPTIONS)
 
 .PHONY: run test check pytest lint format bench bench-cuda freeze-release labellers
 
@@ -14,7 +14,7 @@ test: .venv/.installed-dev
 check: .venv/.installed-dev  ## all but the tests marked `slow`
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest ARGS="--numprocesses 2 -m 'not slow' $(ARGS)"
 
-pytest: .venv/.installed-dev  ## three workers fill two cores, since many tests wait for a server
+pytest: .venv/.imported  ## three workers fill two cores, since many tests wait for a server
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
@@ -57,3 +57,7 @@ $(BIN)/python:
 	@echo "Installing into .venv, with the test tools; this takes a few minutes the first time."
 	$(PIP) --editable ".[dev]"
 	@touch $@ .venv/.installed
+
+.venv/.imported: .venv/.installed-dev  # or each worker would compile the same modules at once
+	-$(BIN)/pytest --collect-only --quiet >/dev/null
+	@touch $@
