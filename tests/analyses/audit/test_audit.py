@@ -86,8 +86,7 @@ def test_the_labellers_false_difference_goes_and_every_share_is_corrected(run, a
 def test_the_verdict_gives_the_audits_accuracy_and_not_one_from_elsewhere(run, sheet):
     elsewhere = {"example_accuracy": 0.55, "example_majority_share": 0.3, "n_real_examples": 4000}
     audited = replace(run, metrics=run.metrics | elsewhere).audit(filled(sheet))
-    opening = run.verdict.removesuffix(".").split("; ")[0]
-    assert audited.verdict.startswith(opening) and "55%" not in audited.verdict
+    assert run.verdict.partition("(")[0] in audited.verdict and "55%" not in audited.verdict
     assert f"audit's labels {audited.metrics['audit_accuracy']:.0%} of the" in audited.verdict
 
 
@@ -133,9 +132,9 @@ def test_a_label_given_again_counts_once_and_a_changed_one_is_kept(sheet, audite
 
 
 def test_the_sentence_for_a_paper_says_who_labelled(sheet, audited):
-    assert "400 steps was labelled blind by a person;" in " ".join(audited.summary)
+    assert "400 steps was labelled blind in a sheet;" in " ".join(audited.summary)
     mixed = audited.audit(filled(sheet, 100), labels_model="big {0}")
-    assert "by a person (300) and the model big {0} (100);" in " ".join(mixed.summary)
+    assert "in a sheet (300) and by the model big {0} (100);" in " ".join(mixed.summary)
     assert "person" not in " ".join(audited.audit(filled(sheet), labels_model="m").summary)
 
 
@@ -243,8 +242,8 @@ def test_label_sets_marks_beside_marks(user, run, audited, capsys, monkeypatch):
     audited.save(user.folder / "audited", figures=False)
     monkeypatch.setattr(label, "label_traces", lambda *_, **__: run.steps)
     user.call("label", "audited", "audited/traces.jsonl")
-    lines = re.findall(r"(\d+)% +(\d+)%  (\w+)", capsys.readouterr().out)
-    assert [role for here, there, role in lines if here == there] == list(ROLES)
+    lines = re.findall(r"(\w+) +(\d+)% +(\d+)%", capsys.readouterr().out)
+    assert [role for role, here, there in lines if here == there] == list(ROLES)
 
 
 def test_the_command_corrects_the_folder_from_a_workbook(user, audited, capsys):
@@ -264,7 +263,7 @@ def test_the_command_corrects_the_folder_from_a_workbook(user, audited, capsys):
     stored = cs.load_run(user.folder / "run")
     assert_same_numbers(stored, audited)
     assert list(stored.summary) == audited.summary
-    assert "Precision" in capsys.readouterr().out
+    assert "Marks that are right" in capsys.readouterr().out
     assert '<section id="audit"' in (user.folder / "run/report.html").read_text()
     states = pd.read_csv(user.folder / "run/states.csv")
     np.testing.assert_allclose(states["token_share"], audited.states["token_share"])

@@ -47,8 +47,8 @@ def training(steps=STEPS):
 def test_a_run_says_what_changed_and_gives_steps_of_the_same_questions_to_read():
     run = training()
     (said,) = [text for text in run.with_names({2: "check"}).summary if "share of check" in text]
-    assert said.startswith("By the labeller's marks") and " rises by " in said
-    assert " at 200, from " in said and "the change holds among traces of equal length" in said
+    assert said.startswith("By the labeller's marks") and " rises at group 200: from " in said
+    assert "That holds among traces of equal length" in said
     assert "no lasting trend is shown in length, accuracy or any other" in " ".join(run.summary)
 
     examples = run.tables["trend_examples"].query("measure == 'token_share/verify'")

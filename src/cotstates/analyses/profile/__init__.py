@@ -1,6 +1,6 @@
 """What the traces do: each state's share and place, motifs, and loops."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,15 +24,25 @@ from cotstates.analyses.profile.shares import (
     why_withheld,
     with_complete_shares,
 )
+from cotstates.analyses.profile.small_table import share_table
 from cotstates.analyses.profile.step_fields import fields_by_state
 from cotstates.analyses.sweeps import SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.upgrades import lacks_column, mark_outdated, with_columns
 from cotstates.arrays import Floats
-from cotstates.display.declarations import Annotations, Figure, Loops, Row, Section, rows
+from cotstates.display.declarations import (
+    Annotations,
+    Figure,
+    Loops,
+    Row,
+    Section,
+    SmallTable,
+    rows,
+)
 from cotstates.display.naming import numbered_by_position
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding
+from cotstates.result.method import stored_labeller
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA
 from cotstates.traces.rest import REST
@@ -103,6 +113,10 @@ class Profile(Analyser):
 
     def findings(self, run: Result) -> Iterable[Finding]:
         return profile_findings(run)
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        are_roles = stored_labeller(run.settings).has_predefined_states
+        return share_table(run, cited) if are_roles and "profile" in run.tables else None
 
     def section(self, run: Result) -> Section | None:
         return _section(run)
@@ -207,8 +221,10 @@ def _motifs(table: pd.DataFrame | None) -> list[Row] | None:
 
 
 def _loops(run: Result) -> list[Row]:
-    """The traces that loop most, each with its commonest passage. The table `loops` lacks steps that
-    come back only once or twice, so a trace with only those shows its longest looping step."""
+    """The traces that loop most, each with its commonest passage.
+
+    `loops` lacks steps that come back only once or twice; the longest then stands for them.
+    """
     traces = run.tables["traces"].query("loop_share > 0").nlargest(MOST_ROWS, "loop_share")
     looping, listed, found = run.steps[is_looping(run)], run.tables["loops"], []
     for trace_id, share in zip(traces["trace_id"], traces["loop_share"], strict=True):
