@@ -22,9 +22,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-def pytest_collection_finish():
-    gc.collect()
-    gc.freeze()  # or the loading of each model would search all the libraries' objects again
+def pytest_runtest_setup():
+    shortcuts.search_each_library_once()
 
 
 @pytest.fixture(scope="session")
@@ -78,6 +77,7 @@ def empty_database(tmp_path_factory):
     """An mlflow.db to copy, which is quicker than making one."""
     from cotstates.store.tracking import TrackingStore
 
+    shortcuts.migrate_once()
     return TrackingStore(f"sqlite:///{tmp_path_factory.mktemp('empty')}/mlflow.db").database
 
 

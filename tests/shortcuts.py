@@ -3,14 +3,27 @@
 Each is kept by its whole input. A command that is started as a process takes no shortcut.
 """
 
+import gc
 import pickle
 import sqlite3
+import sys
 from copy import deepcopy
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from omegaconf import OmegaConf
+
+
+def search_each_library_once():
+    """Each model that is loaded sets off a collection, through all the imported modules."""
+    _freeze(len(sys.modules) // 100)
+
+
+@cache
+def _freeze(hundreds_of_modules):
+    gc.collect()
+    gc.freeze()
 
 
 def parse_each_config_once():

@@ -1,9 +1,12 @@
-"""Faults, each with real processes."""
+"""Faults, with real processes wherever a signal, a limit or a race is at stake."""
 
 import json
 import resource
+import shutil
 import signal
 import socket
+import sys
+from contextlib import redirect_stderr
 
 import pytest
 
@@ -18,7 +21,8 @@ N_MANY = 400
 
 
 @pytest.fixture
-def many_batches(project):
+def many_batches(project, empty_database):
+    shutil.copy(empty_database, project.folder)
     file = project.folder / "many.jsonl"
     file.write_text("\n".join(map(json.dumps, tiny.text_traces(N_MANY))))
     return [*project.on_traces, f"dataset.path={file}", "model.batch_tokens=1", "read_ahead=none"]
@@ -86,19 +90,22 @@ def test_a_disk_that_refuses_writes_is_named_and_the_run_resumes(project, passes
     assert passes["read"] == 24
 
 
-def test_a_damaged_cache_entry_is_computed_again(project):
+def test_a_damaged_cache_entry_is_computed_again(project, capsys):
     arguments = [*project.on_traces, "tracking.mode=deferred", "model.batch_tokens=500"]
     project.call(*arguments)
     file = next(project.cache.glob("v1/readings/*/*.npz"))
     data = file.read_bytes()
     file.write_bytes(data[:2000] + bytes(500) + data[2500:])
-    assert "damaged cache file" in project.run(*arguments)
+    project.call(*arguments)
+    assert "damaged cache file" in "".join(capsys.readouterr())
     first, second = map(cs.load_run, project.run_folders())
     tiny.assert_spectra_match(second.embeddings, first.embeddings)
 
 
-def test_a_failed_job_says_why_at_once_and_the_others_go_on(project):
-    output = project.run("-m", *project.on_traces, "embedding.layer=99,1.5,1", status=1)
+def test_a_failed_job_says_why_at_once_and_the_others_go_on(project, capsys):
+    with redirect_stderr(sys.stdout), pytest.raises(SystemExit) as stop:
+        project.call("-m", *project.on_traces, "embedding.layer=99,1.5,1")
+    output = capsys.readouterr().out + stop.value.code  # a message, which exits with 1
     assert statuses(project) == ["FAILED", "FAILED", "FINISHED"]
     assert output.index("outside this model's hidden states") < output.index(
         "Job 1, layer=1.5: failed."
@@ -132,7 +139,7 @@ def test_a_real_server_gets_the_run_and_its_death_loses_nothing(project, many_ba
     (home := project.folder / "server").mkdir()
     with mlflow_server(home) as (address, server):
         uri = address.replace("//", f"//me:{SECRET}@")
-        output = project.run(*project.on_traces, f"tracking.uri={uri}")
+        output = project.run(*project.on_traces, "+experiment=quick", f"tracking.uri={uri}")
         (run,) = project.logged(address)
         assert f"{address}/#/experiments/1/runs/{run.info.run_id}" in output
         assert run.info.artifact_uri.startswith("mlflow-artifacts:")  # the server keeps the files

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from cotstates.analyses.contrasts.correctness import predict_correctness
+from cotstates.analyses.risk import failure
 from cotstates.analyses.risk.failure import early_warning, predict_failure
 from cotstates.analyses.risk.findings import risk_findings
 from cotstates.analyses.risk.first_error import _f1, locate_errors
@@ -20,6 +21,12 @@ def changed(tasks, change=lambda trace: trace, **inputs):
     return replace(tasks, inputs=replace(tasks.inputs, corpus=corpus, **inputs))
 
 
+@pytest.fixture
+def two_models(monkeypatch):
+    """Risk and every claim rest on these alone; the other four only fill a table."""
+    monkeypatch.setattr(failure, "COMPARED", {"baseline": None, "all": "baseline"})
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("cause", "claim"),
@@ -31,12 +38,12 @@ def changed(tasks, change=lambda trace: trace, **inputs):
         ("difficulty", "within_question_auroc"),
     ],
 )
-def test_nothing_is_found_where_there_is_nothing(cause, claim):
+def test_nothing_is_found_where_there_is_nothing(cause, claim, two_models):
     assert sum(claims(seed, cause, 60, 4)[claim] for seed in range(12)) <= 1
 
 
 @pytest.mark.slow
-def test_the_other_claims_are_made_only_of_a_planted_signal():
+def test_the_other_claims_are_made_only_of_a_planted_signal(two_models):
     assert all(further_claims(0, "planted", 100).values())
     assert sum(sum(further_claims(seed, "nothing", 40).values()) for seed in range(4)) <= 1
 
@@ -65,7 +72,7 @@ def test_a_planted_signal_is_found_and_the_risk_is_calibrated():
 
 
 @pytest.mark.parametrize("labelled", [False, True])
-def test_a_risk_learnt_from_noise_is_not_sure_of_itself(labelled):
+def test_a_risk_learnt_from_noise_is_not_sure_of_itself(labelled, two_models):
     for seed in range(3):
         tasks, new = (world(s, "nothing", 100, 1, labelled=labelled) for s in (seed, seed + 10))
         risk, evidence = predict_failure(tasks)
@@ -90,7 +97,7 @@ def test_vectors_that_count_steps_get_no_credit_for_errors_at_one_step():
     assert found.tables["error_states"]["p_holm"].min() > 0.05
 
 
-def test_a_risk_owes_nothing_to_the_outcomes_of_its_own_fold():
+def test_a_risk_owes_nothing_to_the_outcomes_of_its_own_fold(two_models):
     tasks = world(1, "planted", labelled=True)
     held = {
         t.trace_id for t, fold in zip(tasks.corpus.traces, tasks.folds, strict=True) if not fold
