@@ -14,6 +14,7 @@ from cotstates.cache.responses import generate_traces
 from cotstates.cache.steps import read_steps
 from cotstates.cache.workspace import Workspace
 from cotstates.embedding.auxiliary import PrefixActivations, TokenScores
+from cotstates.llm import decode, extraction, generate
 from cotstates.traces.records import Question
 from tests import tiny
 from tests.traces.helpers import as_traces
@@ -91,3 +92,39 @@ def test_a_model_with_only_a_last_layer_is_not_asked_for_another(tmp_path):
     workspace = Workspace(cache=Cache(tmp_path))
     model = pin(cs.Model(name=str(tmp_path / "model"), device="cpu", dtype="float32"), workspace)
     assert read_steps(TRACES[:2], model, *PAPER, workspace).features.any()
+
+
+def test_a_model_reads_its_own_trace_in_its_full_context(model, tmp_path, passes, monkeypatch):
+    monkeypatch.setattr(extraction, "DEFAULT_WINDOW", 64)
+    workspace = Workspace(cache=Cache(tmp_path))
+    own = generate_traces(QUESTIONS, model, GENERATION, workspace)
+    captured = read_steps(own, model, *PAPER, workspace)
+    assert passes["read"] == captured.metrics["n_windowed"] == 0
+    assert_as_if_alone(own, model, [PAPER], workspace, tmp_path)
+    others = [replace(trace, model="another") for trace in own]
+    assert read_steps(others, model, *PAPER, workspace).metrics["n_windowed"] > 0
+
+
+def test_a_run_that_is_killed_in_mid_trace_goes_on_from_there(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(generate, "SECONDS_AT_RISK", 0)
+    monkeypatch.setattr(generate, "WORTH_KEEPING", 10)
+    step, n_passes, killed_at = decode.Decoder.step, 0, None
+
+    def counted(decoder):
+        nonlocal n_passes
+        if (n_passes := n_passes + 1) == killed_at:
+            raise KeyboardInterrupt
+        return step(decoder)
+
+    def write(folder):
+        return generate_traces(QUESTIONS, model, GENERATION, Workspace(cache=Cache(folder)))
+
+    monkeypatch.setattr(decode.Decoder, "step", counted)
+    expected, n_passes, killed_at = write(tmp_path / "whole"), 0, 55
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path / "killed")
+    assert write(tmp_path / "killed") == expected
+    assert n_passes - killed_at <= 30  # and not 70 again
+    assert len(list((tmp_path / "killed/v1/traces").iterdir())) == 1  # no part is left behind
+    resumed = Workspace(cache=Cache(tmp_path / "killed"))
+    assert_as_if_alone(expected, model, [PAPER], resumed, tmp_path)

@@ -6,7 +6,8 @@ import torch
 
 from cotstates import CotstatesError, CustomEmbedding, Pooled, Spectral, SpectralStep
 from cotstates.llm.activations import layer_index
-from cotstates.llm.extraction import extract, windows
+from cotstates.llm.architectures import CPU_KERNELS
+from cotstates.llm.extraction import extract, read_rows, windows
 from cotstates.llm.tokens import TokenisedTrace
 from tests import tiny
 
@@ -106,3 +107,19 @@ def test_layer_index():
     assert [layer_index(layer, config) for layer in layers] == [10, 6, 10, 1, 0, 10, 9]
     with pytest.raises(CotstatesError, match="0 to 10"):
         layer_index(11, config)
+
+
+@pytest.mark.parametrize("architecture", CPU_KERNELS)
+@torch.inference_mode()
+def test_a_prefix_that_rows_share_is_read_once_and_changes_no_activation(architecture):
+    network, prefix = tiny.make_network(architecture), np.arange(20, 50)
+    rows = [np.append(prefix, rest).astype(int) for rest in ([], [5, 6, 7], range(60, 300), [5])]
+    expected = [network(torch.tensor(row[None]), output_hidden_states=True) for row in rows]
+    counts = []
+    network.get_input_embeddings().register_forward_hook(lambda _, a, __: counts.append(a[0]))
+    for found, output in zip(read_rows(network, rows, [1, 3]), expected, strict=True):
+        for layer in (1, 3):
+            torch.testing.assert_close(
+                found[layer], output.hidden_states[layer][0], atol=1e-4, rtol=0
+            )
+    assert [ids.numel() for ids in counts] == [sum(map(len, rows)) - 3 * 29]

@@ -4,6 +4,7 @@ They are not clustered, but are embeddings so that they share a pass of the mode
 """
 
 from dataclasses import dataclass
+from math import e, log2
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 SCORES = LOGPROB, ENTROPY, BEST_LOGPROB, IS_DIGIT = range(4)
 """The columns of a token's row. The first three are in nats."""
-CHUNK_TOKENS = 256
+CHUNK_TOKENS = 120
+CACHED_ROWS = 8
+"""The logits of so many tokens stay in a CPU's cache."""
 SHORTEST_PREFIX = 32
 
 
@@ -59,15 +62,27 @@ class _ScoreReducer:
         for activations, tokens in zip(
             before.split(CHUNK_TOKENS), ids.split(CHUNK_TOKENS), strict=True
         ):
-            logs = batch.logits_of(activations).log_softmax(dim=-1, dtype=torch.float32)
-            own = logs.gather(1, tokens[:, None].to(logs.device))[:, 0]
-            entropy = -torch.linalg.vecdot(logs.exp(), logs.clamp_min_(-1e4))
-            scores.append(torch.stack([own, entropy, logs.amax(dim=-1)], dim=1).cpu())
+            logits = batch.logits_of(activations)
+            n_rows = CACHED_ROWS if logits.is_cpu else CHUNK_TOKENS
+            scores += map(_scores, logits.split(n_rows), tokens.to(logits.device).split(n_rows))
         is_digit = np.concatenate([w.is_digit for w in batch.trace_windows])
         self._parts.append(np.column_stack([torch.cat(scores).numpy(), is_digit]))
 
     def result(self) -> Floats:
         return np.concatenate(self._parts)
+
+
+def _scores(logits: "Tensor", tokens: "Tensor") -> "Tensor":
+    """(n, 3) the first of the `SCORES`, with one exponential of each logit."""
+    import torch
+
+    below_best = (logits.float() - logits.amax(dim=-1, keepdim=True)).clamp_min_(-1e4)
+    weights = (below_best * log2(e)).exp2_()  # on a CPU, twice as fast as `exp`
+    totals = weights.sum(dim=-1)
+    best = -totals.log()
+    own = below_best.gather(1, tokens[:, None])[:, 0] + best
+    entropy = -best - weights.mul_(below_best).sum(dim=-1) / totals
+    return torch.stack([own, entropy, best], dim=1).cpu()
 
 
 class _PrefixReducer:

@@ -59,10 +59,12 @@ def from_model_output(
     return {layer: _one_stream(network, output.hidden_states, layer, ids) for layer in layers}
 
 
-def from_hooks(network: PreTrainedModel, ids: Tensor, layers: Collection[int]) -> dict[int, Tensor]:
+def from_hooks(
+    network: PreTrainedModel, ids: Tensor, layers: Collection[int], **options: Any
+) -> dict[int, Tensor]:
     """`hidden_states` with no logits, deeper layer or mask: causal attention hides the padding."""
     with capture_activations(network, layers, stop=True) as found, without_cudnn():
-        _body(network)(input_ids=ids, use_cache=False)
+        _body(network)(input_ids=ids, use_cache=False, **options)
     return found
 
 

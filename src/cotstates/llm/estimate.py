@@ -1,8 +1,8 @@
 """Say, before a local model writes, how long that may take."""
 
 import logging
-import time
 from collections.abc import Sequence
+from time import perf_counter
 from typing import NamedTuple
 
 import torch
@@ -58,10 +58,10 @@ def measure_speed(network: PreTrainedModel) -> Speed:
 
     def timed(n_rows: int) -> float:
         ids = torch.zeros(n_rows, 1, dtype=torch.long, device=network.device)
-        start = time.perf_counter()
+        start = perf_counter()
         from_model_output(network, ids, [])
         ids.sum().item()  # waits for a GPU
-        return time.perf_counter() - start
+        return perf_counter() - start
 
     n_rows = ROWS_TIMED if network.device.type == "cpu" else most_rows(network.device) // 4
     one, many = min(timed(1), timed(1)), timed(n_rows)

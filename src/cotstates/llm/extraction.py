@@ -4,7 +4,7 @@ One pass serves several extractors. A trace that is longer than the model's wind
 overlapping windows, so that only one window's activations are held at a time.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from cotstates.llm.architectures import max_batched_length
 from cotstates.llm.backend import CapturedActivations
 from cotstates.llm.devices import forward_budget, in_batches
 from cotstates.llm.loading import context_length
+from cotstates.llm.shared_prefix import read_with_shared_prefix, shared_length
 from cotstates.llm.tokens import TokenisedTrace
 
 DEFAULT_WINDOW = 8192
@@ -148,11 +149,9 @@ def _extract_batch(
             np.concatenate([trace.prompt, trace.response[span.start : span.stop]])
             for trace, span in zip(traces, spans, strict=True)
         ]
-        activations = hidden_states(
-            network, padded(rows, network.device), {n for n, _ in extractors}
-        )
+        activations = read_rows(network, rows, {layer for layer, _ in extractors})
         advance(sum(span.stop - span.new for span in spans))
-        return [{n: x[i, : len(row)] for n, x in activations.items()} for i, row in enumerate(rows)]
+        return activations
 
     return _reduce(network, traces, extractors, window, activations_of)
 
@@ -205,6 +204,16 @@ def _trace_window(trace: TokenisedTrace, span: Window, activations: Tensor) -> T
     digits = np.zeros(len(trace.response), bool) if trace.is_digit is None else trace.is_digit
     new = slice(span.new, span.stop)
     return TraceWindow(activations, len(trace.prompt), trace.response[new], digits[new])
+
+
+def read_rows(
+    network: PreTrainedModel, rows: Sequence[Ints], layers: Collection[int]
+) -> list[dict[int, Tensor]]:
+    """For each row of token ids, layer -> (n_tokens, d)."""
+    if n_shared := shared_length(network, rows):
+        return read_with_shared_prefix(network, rows, n_shared, layers)
+    found = hidden_states(network, padded(rows, network.device), layers)
+    return [{n: x[i, : len(row)] for n, x in found.items()} for i, row in enumerate(rows)]
 
 
 def padded(rows: Sequence[Ints], device: torch.device) -> Tensor:

@@ -105,7 +105,7 @@ class Pass:
                 held = [self._cache.read((name, call), row, stop) for name in ("keys", "values")]
             else:
                 held = [key[own].transpose(0, 1), value[own].transpose(0, 1)]
-            parts += _attend_causally(query[own], held[0], held[1], scoring)
+            parts += attend_causally(query[own], held[0], held[1], scoring)
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def _attend_to_pages(
@@ -148,7 +148,7 @@ class Pass:
 
 @contextmanager
 def with_paged_attention(network: PreTrainedModel) -> Iterator[None]:
-    """Inside the block, the model must be given a `Pass` as `paged`."""
+    """Inside the block, the model must be given a `Pass`, or the like, as `paged`."""
     config = network.config.get_text_config()
     before, config._attn_implementation = config._attn_implementation, PAGED
     try:
@@ -157,7 +157,7 @@ def with_paged_attention(network: PreTrainedModel) -> Iterator[None]:
         config._attn_implementation = before
 
 
-def _attend_causally(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> list[Tensor]:
+def attend_causally(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> list[Tensor]:
     """One row's last (n, heads, width) queries, on all its (key heads, length, width) keys."""
     (key_heads, length, width), heads, parts = key.shape, query.shape[1], []
     stop = length - len(query)
