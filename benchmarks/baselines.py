@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
 
-from cotstates.llm.settings import Model
+from cotstates.llm.settings import Model, Sampling
 from cotstates.llm.tokens import TokenisedTrace
 
 
@@ -28,38 +28,43 @@ def read_one(network: Any, trace: TokenisedTrace) -> torch.Tensor:
 
 @torch.inference_mode()
 def generate_and_read(
-    network: Any,
-    prompts: Sequence[list[int]],
-    max_new_tokens: int,
-    stop_ids: list[int],
-    temperature: float = 0.0,
+    network: Any, prompts: Sequence[list[int]], sampling: Sampling, stop_ids: list[int]
 ) -> int:
     """`generate` in batches of 32, then a full pass on each batch. Returns the useful tokens."""
     useful = 0
-    sampling = (
-        {"do_sample": True, "temperature": temperature, "top_k": 0}
-        if temperature
-        else {"do_sample": False}
-    )
     for first in range(0, len(prompts), 32):
         batch = prompts[first : first + 32]
         width = max(map(len, batch))
         ids = torch.tensor([[0] * (width - len(p)) + p for p in batch], device=network.device)
         mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in batch]).to(ids)
-        output = network.generate(
-            ids,
-            attention_mask=mask,
-            max_new_tokens=max_new_tokens,
-            **sampling,
-            eos_token_id=stop_ids,
-            pad_token_id=stop_ids[0],
-        )
+        output = network.generate(ids, attention_mask=mask, **_options(sampling, stop_ids))
         is_useful = ~torch.isin(output[:, width:], ids.new_tensor(stop_ids))
-        kept = max_new_tokens if width > 1024 else 0  # long prompts' logits would fill the memory
+        kept = 1 if output.shape[1] > 1024 else 0  # so many logits would fill the memory
         mask = torch.cat([mask, is_useful], 1)
         network(output, attention_mask=mask, output_hidden_states=True, logits_to_keep=kept)
         useful += int(is_useful.sum())
     return useful
+
+
+def generate_continuously(
+    network: Any, prompts: Sequence[list[int]], sampling: Sampling, stop_ids: list[int], rows: int
+) -> int:
+    """transformers' continuous batching, so many rows at a time. Returns the useful tokens."""
+    page = 64
+    n_pages = rows * ((max(map(len, prompts)) + sampling.max_new_tokens) // page + 1)
+    batching = ContinuousBatchingConfig(
+        page_size=page, num_blocks=n_pages, max_batch_tokens=256, max_requests_per_batch=rows
+    )
+    settings = GenerationConfig(**_options(sampling, stop_ids))
+    replies = network.generate_batch(list(prompts), settings, batching).values()
+    return sum(token not in stop_ids for reply in replies for token in reply.generated_tokens)
+
+
+def _options(sampling: Sampling, stop_ids: list[int]) -> dict[str, Any]:
+    limit, temperature, top_p, top_k = sampling
+    sampled = {"temperature": temperature, "top_p": top_p, "top_k": top_k} if temperature else {}
+    ends = {"max_new_tokens": limit, "eos_token_id": stop_ids, "pad_token_id": stop_ids[0]}
+    return {"do_sample": bool(temperature), **sampled, **ends}
 
 
 def projection(d: int) -> np.ndarray:

@@ -102,9 +102,9 @@ def generation(network: Any, prompts: list[list[int]], limits: list[int]) -> Non
     def baseline() -> None:
         for first in range(0, len(prompts), 32):
             some = slice(first, first + 32)
-            baselines.generate_and_read(network, prompts[some], max(limits[some]), [0])
+            baselines.generate_and_read(network, prompts[some], Sampling(max(limits[some])), [0])
 
-    baselines.generate_and_read(network, prompts[:32], 4, [0])
+    baselines.generate_and_read(network, prompts[:32], Sampling(4), [0])
     # Greedy text of random weights loops, which would flatter the drafts.
     with patch.object(decode, "spare_tokens", lambda *_: 0):
         seconds, plain = timed(product)[0], timed(baseline)[0]

@@ -1,7 +1,9 @@
-"""Generate and read 64 GSM8K answers, beside `generate` or llama.cpp; or 8 samples of 8 long ones.
+"""Generate and read answers, beside `generate`, transformers' continuous batching or llama.cpp.
 
-python -m benchmarks.generation GSM8K.jsonl [--llama-server PATH --llama-flags="..."]
-python -m benchmarks.generation HOTPOTQA.json --samples
+python -m benchmarks.generation GSM8K.jsonl            64 greedy answers
+python -m benchmarks.generation GSM8K.jsonl --uneven   96 sampled ones, of very different lengths
+python -m benchmarks.generation HOTPOTQA.json --samples   8 samples of 8 long questions
+... --writing-only [--llama-server PATH --llama-flags="..."]
 """
 
 import shlex
@@ -11,9 +13,11 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks import baselines
 from benchmarks.timing import hardware, timed
-from cotstates import LocalGeneration, Model
+from cotstates import LocalGeneration, Model, TokenCount
 from cotstates.cache.disk import Cache
 from cotstates.cache.features import PAPER
 from cotstates.cache.resolve import pin
@@ -29,30 +33,39 @@ from cotstates.traces.loading.datasets import Dataset, load_dataset
 PREFILL = "Step 1:"
 GREEDY = LocalGeneration(max_new_tokens=384, prefill=PREFILL, repetition_penalty=1.0)
 SAMPLED = replace(GREEDY, max_new_tokens=128, temperature=0.7, samples=8)
+UNEVEN = replace(GREEDY, max_new_tokens=640, temperature=0.8, top_p=0.95)
 
 
-def write_and_read(dataset: Dataset, model: Model, generation: LocalGeneration) -> int:
-    """From an empty cache. Returns the useful tokens."""
+def write_and_read(
+    dataset: Dataset, model: Model, generation: LocalGeneration, *, read: bool = True
+) -> list[int]:
+    """From an empty cache. Returns each answer's tokens."""
+    spec = PAPER if read else PAPER._replace(embedding=TokenCount())
     with TemporaryDirectory() as scratch:
-        workspace = Workspace(cache=Cache(scratch))
-        traces = traces_of(dataset, model, generation, workspace)
-        read_steps(traces, model, *PAPER, workspace)
+        workspace = Workspace(cache=Cache(scratch), read_ahead="auto" if read else "none")
+        traces = traces_of(dataset, model, generation, workspace, spec)
+        read_steps(traces, model, *spec, workspace)
     n_opening = len(encode(load_tokenizer(model), PREFILL))
-    return sum(len(trace.token_ids or ()) - n_opening for trace in traces)
+    return [len(trace.token_ids or ()) - n_opening for trace in traces]
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("questions")
     parser.add_argument("--samples", action="store_true", help="the file is HotpotQA")
-    parser.add_argument("--answers", type=int, default=64, help="how many, in all")
+    parser.add_argument("--uneven", action="store_true")
+    parser.add_argument("--writing-only", action="store_true", help="beside continuous batching")
+    parser.add_argument("--rows", type=int, action="append", help="of that; repeat to compare")
+    parser.add_argument("--answers", type=int, help="how many, in all")
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--llama-server", type=Path, help="llama.cpp's server; needs `gguf` too")
     parser.add_argument("--llama-flags", action="append", help="for that server; repeat to compare")
     arguments = parser.parse_args()
     print(hardware())
     name, generation = ("hotpotqa", SAMPLED) if arguments.samples else ("gsm8k", GREEDY)
-    overrides = [f"dataset={name}", f"dataset.limit={arguments.answers // generation.samples}"]
+    generation, n_answers = (UNEVEN, 96) if arguments.uneven else (generation, 64)
+    n_questions = (arguments.answers or n_answers) // generation.samples
+    overrides = [f"dataset={name}", f"dataset.limit={n_questions}"]
     dataset = load_dataset(compose_dataset(overrides, [arguments.questions]))
     model = Model(name="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu", dtype=arguments.dtype)
     model = pin(model, Workspace(cache=Cache()))
@@ -63,28 +76,35 @@ def main() -> None:
         for question in dataset.questions
         for _ in range(generation.samples)
     ]
-    limit = generation.max_new_tokens
+    sampling, reads = generation.sampling(), not (arguments.writing_only or arguments.llama_server)
     load_network(model)
-    own_seconds, useful = timed(lambda: write_and_read(dataset, model, generation))
+    own_seconds, lengths = timed(lambda: write_and_read(dataset, model, generation, read=reads))
 
     def report(name: str, seconds: float, n_tokens: int) -> None:
         rate = n_tokens / seconds
-        ratio = useful / own_seconds / rate
-        print(f"{name:<40}{n_tokens:7} tokens {rate:5.0f}/s; the product is {ratio:.2f} times")
+        ratio = sum(lengths) / own_seconds / rate
+        line = f"{name:<40}{n_tokens:7} tokens {rate:5.0f}/s; the product is {ratio:.2f} times"
+        print(line, flush=True)
 
     print(f"{model.dtype}; the mean prompt has {sum(map(len, prompts)) / len(prompts):.0f} tokens")
-    report("The product, writing and reading", own_seconds, useful)
+    print("Shortest, median and longest answer:", *np.percentile(lengths, [0, 50, 100]))
+    report(f"The product, writing{' and reading' * reads}", own_seconds, sum(lengths))
+    plain = stock, prompts, sampling, stop_ids
+    if reads:
+        report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
     if arguments.llama_server:
         from benchmarks import llama_cpp
 
+        room = max(map(len, prompts)) + sampling.max_new_tokens + 1
         for flags in arguments.llama_flags or [""]:
-            server = arguments.llama_server, stock, tokenizer, len(prompts), shlex.split(flags)
+            server = arguments.llama_server, stock, tokenizer, 64, shlex.split(flags), room
             with llama_cpp.serving(*server) as address:
-                served = timed(partial(llama_cpp.complete, address, prompts, limit))
-            report(f"llama.cpp Q8_0 {flags}, writing alone ", *served)
-    else:
-        plain = stock, prompts, limit, stop_ids, generation.temperature
-        report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
+                served = timed(partial(llama_cpp.complete, address, prompts, sampling))
+            report(f"llama.cpp Q8_0 {flags} ", *served)
+    if arguments.writing_only:
+        for rows in arguments.rows or [16]:
+            batched = timed(partial(baselines.generate_continuously, *plain, rows))
+            report(f"generate_batch, {rows} rows at a time", *batched)
 
 
 if __name__ == "__main__":

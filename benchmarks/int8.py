@@ -4,7 +4,6 @@ python -m benchmarks.int8 GSM8K.jsonl [--model NAME] [--limit N]
 """
 
 from argparse import ArgumentParser
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -45,13 +44,13 @@ def main() -> None:
     dataset = load_dataset(compose_dataset(overrides, [str(arguments.questions)]))
     rows = [row.data for row in read_rows(arguments.questions)][:N_TEXTS]
     texts = [f"{row['question']}\n{row['answer']}" for row in rows]
-    generation, exact = replace(GREEDY, max_new_tokens=96), None
+    generation, exact = GREEDY, None
     for name, (dtype, int8) in SETTINGS.items():
         model = Model(name=arguments.model, device="cpu", dtype=dtype, int8=int8)
         model = pin(model, Workspace(cache=Cache()))
         tokens, states = tokens_and_states(model, texts)
         exact = exact or (tokens, states)
-        seconds, useful = timed(lambda m=model: write_and_read(dataset, m, generation))
+        seconds, useful = timed(lambda m=model: sum(write_and_read(dataset, m, generation)))
         print(
             f"{name} ({model.dtype}): {useful / seconds:.0f} tokens/s; as in float32 at "
             f"{(tokens == exact[0]).float().mean():.1%} of {len(tokens)} tokens; mean cosine "

@@ -25,7 +25,7 @@ from safetensors.torch import load_file
 
 from cotstates.llm.checkpoints import PINNED
 from cotstates.llm.loading import load_config, load_tokenizer
-from cotstates.llm.settings import Model
+from cotstates.llm.settings import Model, Sampling
 
 TOKENS_A_SLOT = 768
 F32, Q8_0 = gguf.GGMLQuantizationType.F32, gguf.GGMLQuantizationType.Q8_0
@@ -127,11 +127,16 @@ def _answers(address: str) -> bool:
     return False
 
 
-def complete(address: str, prompts: list[list[int]], max_new_tokens: int) -> int:
-    """Greedy answers to all the prompts at once. Returns the useful tokens."""
+def complete(address: str, prompts: list[list[int]], sampling: Sampling) -> int:
+    """Answers to all the prompts at once. Returns the useful tokens."""
+    limit, temperature, top_p, _ = sampling
+    # The usual first cut to the likeliest tokens spares it a sort of the whole vocabulary.
+    sampled = {"temperature": temperature, "top_p": top_p, "top_k": 128}
+    options = {"samplers": ["top_k", "temperature", "top_p"], **sampled}
+    options = options if temperature else {"samplers": ["top_k"], "top_k": 1}
 
     def ask(prompt: list[int]) -> int:
-        body = {"prompt": prompt, "n_predict": max_new_tokens, "samplers": ["top_k"], "top_k": 1}
+        body = {"prompt": prompt, "n_predict": limit, **options}
         with urlopen(Request(f"{address}/completion", json.dumps(body).encode())) as response:
             reply = json.load(response)
         return reply["tokens_predicted"] - (reply["stop_type"] == "eos")

@@ -37,7 +37,8 @@ class Count:
 
     def text(self, now: float) -> str:
         elapsed, left = now - self.started, self.total - self.done
-        parts = [f"{self.done:,} of {max(self.total, self.done):,} {self.unit}", self.note]
+        counts = f"{self.done:,} of {max(self.total, self.done):,} {self.unit}"
+        parts = [counts if self.total else "starting", self.note]
         if self.done and left > 0:
             parts.append(f"about {clock(elapsed * left / self.done)} left")
         else:

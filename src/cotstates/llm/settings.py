@@ -57,9 +57,10 @@ class Model:
         AVX-512 VNNI.
     window : int or None
         The most tokens read at once; a longer trace is read in overlapping windows. None is the
-        model's context, at most 8192.
+        model's context for its own traces, and at most 8192 for others'.
     batch_tokens : int or None
-        The most tokens in a batch. None suits the device.
+        The tokens of all rows that are written at once, and the most that are read at once. None
+        suits the device.
     system_prompt : str or None
         Put before every question, both to generate and to read.
     template_options : dict
