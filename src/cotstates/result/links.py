@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from cotstates.arrays import Bools
-
-if TYPE_CHECKING:
-    from cotstates.result.record import Result
 
 Outcome = Literal["", "right", "wrong", "ungraded", "cut", "finished"]
 Order = Literal["", "surprising", "typical", "longest", "loops", "highest", "lowest", "noted"]
@@ -29,8 +26,8 @@ class Steps:
     """States that follow each other, with the repeats of a state merged."""
     at: Sequence[tuple[str, int]] | None = None
     """Each a `trace_id` and a `step`, from 1."""
-    where: Callable[["Result"], Bools] | None = None
-    """Gives (n_steps,) any other steps. It is called only when a page is made."""
+    where: Callable[[Any], Bools] | None = None
+    """From the run's `Result`, (n_steps,) any other steps. Only a page that is made calls it."""
 
     called: str = ""
     """What `at`, `where` or several `trace_ids` pick, as a plural: "first wrong steps"."""
