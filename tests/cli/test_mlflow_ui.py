@@ -37,7 +37,8 @@ CARDS = """(count) => {
   };
 }"""
 LINE = """(metric) => {
-  const cards = [...document.querySelectorAll("[data-testid='experiment-view-compare-runs-card']")];
+  const all = [...document.querySelectorAll("[data-testid='experiment-view-compare-runs-card']")];
+  const cards = all.filter((each) => each.querySelector(".js-plotly-plot"));
   const card = cards.length === 1 && cards[0].textContent.includes(metric) && cards[0];
   const path = card && card.querySelector(".scatterlayer path.js-line");
   if (!path) return false;
@@ -165,7 +166,6 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
         )
 
         page.goto(f"{runs}/{newest.info.run_id}/model-metrics")
-        page.reload()  # or the page keeps the last run's charts
         page.get_by_placeholder(re.compile("Search metric")).fill("trend/accuracy")
         line = page.wait_for_function(LINE, arg="accuracy").json_value()
         assert (line["x"], line["y"]) == ([5, 20, 100], [0, 0.5, 1])
