@@ -22,9 +22,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-def pytest_collection_finish():
-    gc.collect()
-    gc.freeze()  # or the loading of each model would search all the libraries' objects again
+def pytest_runtest_setup():
+    shortcuts.search_each_library_once()
 
 
 @pytest.fixture(scope="session")
@@ -78,6 +77,7 @@ def empty_database(tmp_path_factory):
     """An mlflow.db to copy, which is quicker than making one."""
     from cotstates.store.tracking import TrackingStore
 
+    shortcuts.migrate_once()
     return TrackingStore(f"sqlite:///{tmp_path_factory.mktemp('empty')}/mlflow.db").database
 
 
@@ -95,13 +95,16 @@ def passes(monkeypatch):
 
     seen = {"read": 0, "written": 0}
 
-    def counted(kind, function):
-        def wrapper(network, rows, *args, **kwargs):
-            seen[kind] += len(rows)
-            return function(network, rows, *args, **kwargs)
+    extract_batch, decoder = extraction._extract_batch, generate.Decoder
 
-        return wrapper
+    def counting_reader(network, rows, *args):
+        seen["read"] += len(rows)
+        return extract_batch(network, rows, *args)
 
-    monkeypatch.setattr(extraction, "_extract_batch", counted("read", extraction._extract_batch))
-    monkeypatch.setattr(generate, "decode_batch", counted("written", generate.decode_batch))
+    def counting_decoder(network, batch, rows, **options):
+        seen["written"] += len(rows)
+        return decoder(network, batch, rows, **options)
+
+    monkeypatch.setattr(extraction, "_extract_batch", counting_reader)
+    monkeypatch.setattr(generate, "Decoder", counting_decoder)
     return seen

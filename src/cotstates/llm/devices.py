@@ -103,9 +103,28 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or any(p in str(error) for p in phrases)
 
 
-def forward_budget(device: torch.device) -> int:
-    """Tokens in one forward pass: enough to fill the device, and on a CPU to stay in its cache."""
-    return 2048 if device.type == "cpu" else 16384
+def forward_budget(device: torch.device, batch_tokens: int | None = None) -> int:
+    """Tokens in one forward pass: enough to fill the device, and on a CPU to stay in its cache.
+
+    More is no faster, so a `batch_tokens` that was raised for writing does not raise it.
+    """
+    best = 2048 if device.type == "cpu" else 16384
+    return min(best, batch_tokens or best)
+
+
+def most_rows(device: torch.device) -> int:
+    """Rows to write at once. More would be no faster, and their logits would fill the memory."""
+    return 64 if device.type == "cpu" else 1024
+
+
+def spare_tokens(device: torch.device, n_rows: int) -> int:
+    """How many more tokens a pass of so few rows can run in much the same time.
+
+    Such a pass waits for the weights to arrive. A CPU's kernels take six tokens at a time.
+    """
+    if device.type == "cpu":
+        return -n_rows % 6 if n_rows < 12 else 0
+    return max(0, 32 - n_rows)
 
 
 def _check_for_unused_gpu() -> None:

@@ -78,10 +78,10 @@ def test_the_claim_is_about_the_lead_over_the_random_direction(earlier, rises, v
     settings = {"strength": 1.0, "direction": "state", "state": "middle"}
     tables = earlier.tables | steering_effects(own, plain, 0, *control).tables
     run = replace(earlier, tables=tables, settings={"intervention": settings})
-    share, length, accuracy, _ = (f.sentence(["", "middle"]) for f in Steering().findings(run))
-    assert re.match(f"Steering toward middle {verdict}", share)
-    assert length.startswith("An effect on the length of the traces is unproven")
-    assert accuracy.startswith("Accuracy is not shown to change: it is 100%, against 100%")
+    share, others, _ = (f.sentence(["", "middle"]) for f in Steering().findings(run))
+    assert re.match(f"Steering toward middle at strength 1 {verdict}", share)
+    assert others.startswith("An effect on the length of the traces is unproven")
+    assert ". Accuracy is not shown to change: it is 100%, against 100%" in others
 
 
 def test_a_pilot_finds_the_strength_and_the_run_states_it(steer, passes, visit):  # noqa: F811
@@ -91,7 +91,9 @@ def test_a_pilot_finds_the_strength_and_the_run_states_it(steer, passes, visit):
     assert pilot.query("strength >= @strength * 4 / 3")["fluent"].all()
     assert run.name.endswith(" · steer middle+2 away")
     assert run.with_names({2: "end"}).name.endswith(" · steer middle+end away")
-    assert run.summary[0].startswith("Steering away from middle and state 2 ")
+    assert run.summary[0].startswith(
+        f"Steering away from middle and state 2 at strength {strength:g} "
+    )
     own = run.steps.query("state > 0")["n_tokens"].sum() / run.steps["n_tokens"].sum()
     assert run.metrics["steered_share"] == pytest.approx(own)
 
@@ -101,9 +103,7 @@ def test_a_pilot_finds_the_strength_and_the_run_states_it(steer, passes, visit):
     assert control.metrics["steering_strength"] == strength
     assert passes["written"] == before["written"]
     page = visit(run)
-    expect(page.locator("#finding")).to_contain_text(
-        f"The strength was {strength:g}, the strongest"
-    )
+    expect(page.locator("#finding")).to_contain_text("A pilot chose the strength")
     expect(page.locator("#intervention")).to_contain_text("How the strength was found")
 
 

@@ -110,14 +110,14 @@ def test_the_page_leads_with_its_findings_and_explains_each_term_at_its_first_us
     first = page.locator(".summary li p").first
     expect(first).to_have_text(run.summary[0].replace("`", ""))
     expect(first).to_be_in_viewport(ratio=1)
-    for word in ("token", "labeller", "audit", "Holm", "chain", "equal length", "Embedding"):
+    for word in ("token", "labeller", "audit", "Holm", "chain", "equal length", "Clustering"):
         is_explained = page.locator("main").evaluate(
             """(main, word) => {
                 const walker = document.createTreeWalker(main, NodeFilter.SHOW_TEXT);
                 for (let text; (text = walker.nextNode()); ) {
                     const node = text.parentNode;
-                    if (text.data.includes(word) && node.checkVisibility() && !node.closest("aside, h2"))
-                        return node.matches(".term");
+                    const isRead = node.checkVisibility() && !node.closest("aside, h2");
+                    if (isRead && text.data.includes(word)) return node.matches(".term");
                 }
             }""",
             word,

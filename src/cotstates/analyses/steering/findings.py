@@ -106,15 +106,14 @@ def _findings(run: Result) -> Iterator[Finding]:
         return
     if claim_of(table) in ("broken", "too few"):
         yield Finding(
-            "Steering {way} is unproven: too few pairs of traces are intact to show an effect.",
-            way=_way(run),
+            "Steering {condition} is unproven: too few pairs of traces are intact to show an effect.",
+            condition=steering_condition(run),
         )
     else:
         yield _share(run, by_measure["intact_share"])
-        if THINKING in by_measure:  # which a run of 0.1.0 lacks
-            yield _length(run, by_measure[THINKING])
-        if pd.notna(by_measure["accuracy"]["value"]):
-            yield _accuracy(run, by_measure["accuracy"])
+        # As one finding, so that a shorter trace is never told without what it cost.
+        others = [_length(run, by_measure[THINKING])] if THINKING in by_measure else []
+        yield Finding("{sentences: }", sentences=[*others, _accuracy(run, by_measure["accuracy"])])
     yield _broken(run, by_measure["broken_share"])
 
 
@@ -127,9 +126,9 @@ def _share(run: Result, row: Row) -> Finding:
         is_as_meant = (claim == "more") == (settings["strength"] > 0)
         verdict = "works" if is_as_meant else "has the opposite effect"
     return Finding(
-        "Steering {way} {verdict}: the share of the tokens in {states} is {levels}. That is "
+        "Steering {condition} {verdict}: the share of the tokens in {states} is {levels}. That is "
         "{change}{doubt}.",
-        way=_way(run),
+        condition=steering_condition(run),
         verdict=verdict,
         states=_steered_states(run),
         levels=_levels(row),
@@ -157,6 +156,8 @@ def _length(run: Result, row: Row) -> Finding:
 
 
 def _accuracy(run: Result, row: Row) -> Finding:
+    if pd.isna(row["value"]):
+        return Finding("Too few pairs of answers are right or wrong to measure accuracy.")
     change = Estimate.read(row, "change")
     is_shown = change.is_above() or change.is_below()
     verdict = "rises" if change.is_above() else "falls" if is_shown else "is not shown to change"
@@ -170,14 +171,13 @@ def _accuracy(run: Result, row: Row) -> Finding:
 
 
 def _broken(run: Result, row: Row) -> Finding:
-    template = "The strength was {strength:g}"
+    template = "In {n:,} questions, the share of traces that are broken (cut off, looping or "
+    template += "garbled) and left out is {levels}."
     if "steering_pilot" in run.tables:
-        template += ", the strongest that a pilot found safely fluent"
+        template += " A pilot chose the strength, as the strongest that is safely fluent."
     steered = run.tables["steered"].query("steered and broken")
     return Finding(
-        template + ". Of the traces of {n:,} questions, those left out as broken (cut off, looping "
-        "or garbled) are {levels}.",
-        strength=run.settings["intervention"]["strength"],
+        template,
         n=row["n_questions"],
         levels=_levels(row),
         steps=Steps(trace_ids=list(steered.get("trace_id", ())), called="broken traces"),
