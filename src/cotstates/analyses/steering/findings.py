@@ -106,7 +106,7 @@ def _findings(run: Result) -> Iterator[Finding]:
         return
     if claim_of(table) in ("broken", "too few"):
         yield Finding(
-            "Steering {condition} is unproven: too few pairs of traces are intact to show an effect.",
+            "Steering {condition} is unproven: too few pairs of traces are intact to tell.",
             condition=steering_condition(run),
         )
     else:
