@@ -85,7 +85,7 @@ def test_the_reply_is_neither_after_settling_nor_saved():
     states = np.tile([0] * 5 + [1] * 5 + [2] * 30, 6)
     found = measured(points, np.full(6, 4), states)
     assert found.metrics["settled_token_share"] == pytest.approx(0.6)
-    assert found.metrics["settled_tokens"] == 60 and "unresolved_token_share" not in found.metrics
+    assert found.metrics["settled_tokens"] == 60 and found.metrics["unresolved_token_share"] == 0
     table = found.tables["settling"]
     assert table["share_after"].tolist() == pytest.approx([1 / 6, 5 / 6])
     assert table["share_before"].tolist() == [1, 0]

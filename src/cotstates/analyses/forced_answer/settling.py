@@ -33,7 +33,13 @@ from cotstates.traces.grading.grade import equivalence_classes
 
 POSITION_BINS = 10
 _ACCURACIES = ("no_reasoning_accuracy", "full_reasoning_accuracy", "reasoning_gain")
-_SETTLING = ("settled_token_share", "control_settled_token_share", "settled_tokens", "settled_step")
+_SETTLING = (
+    "settled_token_share",
+    "control_settled_token_share",
+    "settled_tokens",
+    "settled_step",
+    "unresolved_token_share",
+)
 
 
 def measure_settling(forced: ForcedAnswers, states: Ints, seed: int) -> Evidence:
@@ -106,9 +112,8 @@ def _settling(
             questions[firsts], [np.bincount(trace, sizes * comes_after(s)) for s in settled], seed
         ),
     )
-    if (points.n_new_steps[ends] > 1).any():
-        may_come_after = leads_to_first & (corpus.position[rows] > points.step[ends - 1] + 1)
-        evidence |= measured(unresolved_token_share=sizes[may_come_after].sum() / sizes.sum())
+    may_come_after = leads_to_first & (corpus.position[rows] > points.step[ends - 1] + 1)
+    evidence |= measured(unresolved_token_share=sizes[may_come_after].sum() / sizes.sum())
     if enough_questions(questions, is_first):
         steps = corpus.position[rows][is_first]
         (mean_step,) = bootstrap_means(questions[is_first], [steps], seed)

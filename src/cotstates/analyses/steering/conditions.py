@@ -119,7 +119,7 @@ def _measure(
     with workspace.timed("reading"):
         extracted = extract_features(traces, splits, method.model, spec, workspace)
     columns = ["n_tokens", "thinking_tokens", "state_tokens", "loop_tokens"]
-    if not len(extracted.features):
+    if not any(sizes.any() for sizes in extracted.step_sizes):
         return table.assign(**dict.fromkeys(columns, 0))
     corpus = build_corpus(traces, splits, extracted.step_sizes)
     vectors = method.embedding.vectors(
