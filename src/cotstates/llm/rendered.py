@@ -36,7 +36,7 @@ _PROBES = (
     # Tokenizers split this in many ways.
     "Is 1234567.89 × 3 ≥ 2024?\n\n    Réponds vite, 谢谢你, спасибо: $\\frac{a_1}{x^{2}}$ 🙂!",
 )
-_PROBE_TOKENS = 16
+_PROBE_TOKENS = 12
 _COMPARED = 8  # letters; further on, rounding may part two greedy responses
 _DATE_TOKENS = 3
 """How much longer or shorter the server's date may be than the fixed one in our prompt."""
@@ -77,29 +77,30 @@ class RenderedPrompts:
 
     def checked(self) -> "RenderedPrompts":
         """Refuse a server whose prompts are not ours, and learn how its model opens thinking."""
-        brief = replace(self, session=self.session.greedy(_PROBE_TOKENS))
-        # Before any other id is sent: one from another vocabulary may be out of range.
-        _completed(self.session.greedy(1).complete(Request("", 0), encode(self.tokenizer, "a"), {}))
+        least = self.session.greedy(1)
+        _completed(least.complete(Request("", 0), encode(self.tokenizer, "a"), {}))
         rendered = [render_prompt(self.tokenizer, question, self._chat) for question in _PROBES]
         ours = [encode(self.tokenizer, prompt + opener) for prompt, opener in rendered]
-        bodies = [brief.session.post_chat(Request(q, 0), _PROBE_TOKENS) for q in _PROBES]
-        self._require_counts(list(map(len, ours)), list(map(prompt_tokens_in, bodies)))
+        # Before our prompts are sent, since an id from another vocabulary may be out of range.
+        theirs = [prompt_tokens_in(least.post_chat(Request(q, 0), 1)) for q in _PROBES]
+        self._require_counts(list(map(len, ours)), theirs)
 
-        as_chat = [_completed(response_in(body, "", self.session.name)) for body in bodies]
-        as_ids = [_completed(brief._complete(Request("", 0), ids)) for ids in ours]
-        require(
-            any(
-                _letters(chat)[:_COMPARED] in _letters(raw)
-                for chat, raw in zip(as_chat, as_ids, strict=True)
-            ),
-            f"its vocabulary or chat template is another: to one question it begins {as_chat[0]!r}"
-            f", but to our tokens for it {as_ids[0]!r}",
-        )
+        brief = replace(self, session=self.session.greedy(_PROBE_TOKENS))
+        for question, ids in zip(_PROBES, ours, strict=True):  # another date may part one pair
+            as_chat = _completed(brief.session.chat(Request(question, 0)))
+            as_ids = _completed(brief._complete(Request("", 0), ids))
+            if _letters(as_chat)[:_COMPARED] in _letters(as_ids):
+                break
+        else:
+            raise CotstatesError(
+                f"its vocabulary or chat template is another: to a question it begins {as_chat!r}, "
+                f"but to our tokens for that {as_ids!r}"
+            )
         prompt, opener = rendered[0]
-        written = (text[: opener_length(text)] for text in as_ids)
-        opener = opener or next((text for text in written if self._is_whole(text)), "")
+        if not opener and self._is_whole(written := as_ids[: opener_length(as_ids)]):
+            opener = written
         require(
-            opener or not all(map(begins_thinking, as_chat)),
+            opener or not begins_thinking(as_chat),
             f"it strips the delimiters of the thinking from a completion. {_KEEP_THEM}",
         )
         return replace(self, opener=opener or self._opener_in_template(prompt))
@@ -129,7 +130,7 @@ class RenderedPrompts:
         return bool(kind_of(opener)) and not opener.strip().isalpha()
 
     def _opener_in_template(self, prompt: str) -> str:
-        """For a model that thought about neither probe."""
+        """For a model that did not think about the probe."""
         found = (re.search(kind.opener, self._template) for kind in DELIMITERS)
         opener = next((match[0] for match in found if match and self._is_whole(match[0])), "")
         overlap = max(n for n in range(len(opener) + 1) if prompt.endswith(opener[:n]))
