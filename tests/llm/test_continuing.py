@@ -38,10 +38,10 @@ def folder_of(tmp_path_factory):
 
 @pytest.fixture
 def resume(scripted, folder_of):
-    def run(family, response, ends, cue="", reader=None, **options):
+    def run(family, response, ends, cue="", reader=None, writer=None, **options):
         settings = cs.ServerGeneration(base_url=scripted.url, retries=0, concurrency=1, **options)
         model = reader or cs.Model(name=folder_of(family))
-        trace = Trace(question=QUESTION, response=response)
+        trace = Trace(question=QUESTION, response=response, model=writer)
         prefixes = [TracePrefix(trace, n, cue and closing_at(response, n) + cue) for n in ends]
         requests = [Request(QUESTION, 0, prefix=prefix) for prefix in prefixes]
         batches = ContinuingBackend(model, settings, True).generate(requests, lambda n: None)
@@ -96,6 +96,16 @@ def test_an_answer_is_forced_after_the_models_own_closer(scripted, resume, name,
 def test_thinking_that_was_cut_off_before_any_tag_is_closed(scripted, resume):
     serve(scripted, R1, parses=False)
     assert resume(R1, THOUGHT, [len(THOUGHT)], f"\n\n{CUE}")[0].text == " 12."
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_an_empty_block_that_the_parser_took_is_put_back(scripted, resume, name):
+    block = (family := FAMILIES[name]).opener + family.closer
+    for parses, writer in [(True, "m"), (True, "another"), (False, "m")]:
+        serve(scripted, family, parses=parses)
+        (reply,) = resume(family, REPLY, [len("The answer")], writer=writer, model="m")
+        assert reply.resumed_at == len("The answer")
+        assert scripted.prompts[-1].endswith(f"{block}The answer") == (parses and writer == "m")
 
 
 def test_options_reach_the_template_and_not_the_completion(scripted, resume):

@@ -16,18 +16,22 @@ from transformers import TokenizersBackend
 
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.backend import Completion, FailedRequest, Request, TracePrefix
-from cotstates.llm.client import prompt_tokens_in, response_in
+from cotstates.llm.checkpoints import names_one_model
+from cotstates.llm.client import json_of, prompt_tokens_in, response_in
 from cotstates.llm.dispatch import Reply
 from cotstates.llm.generate import ends_of_turn, model_inputs
 from cotstates.llm.server import PLAIN_QUESTION, TEMPLATE_FIELDS, Session
 from cotstates.llm.settings import Chat
 from cotstates.llm.tokens import encode, render_prompt
-from cotstates.traces.retagging import closer_of, kind_of, retagged
+from cotstates.traces.records import Trace
+from cotstates.traces.retagging import after_empty_thinking, closer_of, kind_of, retagged
 from cotstates.traces.thinking import (
     DELIMITERS,
+    OPEN,
     TAGS,
     begins_thinking,
     ends_while_thinking,
+    find_thinking,
     opener_length,
 )
 
@@ -54,13 +58,16 @@ class RenderedPrompts:
     tokenizer: TokenizersBackend
     opener: str = ""
     """What the model's thinking begins with; empty if it has none."""
+    is_parsed: bool = False
+    """Whether the model thinks, and the server's chat returns that in a field of its own."""
     lock: Lock = field(default_factory=Lock)
 
     def resume(self, request: Request) -> Reply:
         """What the model writes after the request's prefix."""
         assert request.prefix
         trace, end, cue = request.prefix
-        response = retagged(trace.response, self.opener)
+        restore = after_empty_thinking if self._lost_its_block(trace) else retagged
+        response = restore(trace.response, self.opener)
         if response.swaps:
             trace = replace(trace, response=response.text, steps=None, step_labels=None)
         prefix = TracePrefix(trace, response.forward(end), response.cue(cue, end))
@@ -87,7 +94,8 @@ class RenderedPrompts:
 
         brief = replace(self, session=self.session.greedy(_PROBE_TOKENS))
         for question, ids in zip(_PROBES, ours, strict=True):  # another date may part one pair
-            as_chat = _completed(brief.session.chat(Request(question, 0)))
+            body = brief.session.post_chat(Request(question, 0), _PROBE_TOKENS)
+            as_chat = _completed(response_in(body, "", self.session.name))
             as_ids = _completed(brief._complete(Request("", 0), ids))
             if _letters(as_chat)[:_COMPARED] in _letters(as_ids):
                 break
@@ -103,7 +111,13 @@ class RenderedPrompts:
             opener or not begins_thinking(as_chat),
             f"it strips the delimiters of the thinking from a completion. {_KEEP_THEM}",
         )
-        return replace(self, opener=opener or self._opener_in_template(prompt))
+        is_parsed = as_chat.startswith(OPEN) and OPEN not in str(json_of(body))
+        return replace(self, opener=opener or self._opener_in_template(prompt), is_parsed=is_parsed)
+
+    def _lost_its_block(self, trace: Trace) -> bool:
+        """Where the model closed its thinking at once, a parser leaves no sign of that."""
+        is_served = names_one_model(trace.model or "?", self.session.name) and not trace.token_ids
+        return self.is_parsed and is_served and not find_thinking(trace.response)
 
     def _require_counts(self, ours: Sequence[int], theirs: Sequence[int | None]) -> None:
         """The same text must add as many tokens, and only a date may differ around it."""

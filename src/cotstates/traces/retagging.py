@@ -110,3 +110,10 @@ def retagged(response: str, opener: str) -> Retagged:
     end = len(response) - len(response[thinking.end :].lstrip())
     swaps = opening, _Swap(start, end, closer)
     return Retagged(response, swaps, kind, (response[start:end], closer))
+
+
+def after_empty_thinking(response: str, opener: str) -> Retagged:
+    """The response with the empty block that a reasoning parser took from its start."""
+    closer = closer_of(opener)
+    block = opener + (closer.rstrip() if response[:1].isspace() else closer)
+    return Retagged(response, (_Swap(0, 0, block),))
