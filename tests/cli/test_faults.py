@@ -1,6 +1,7 @@
 """Faults, with real processes wherever a signal, a limit or a race is at stake."""
 
 import json
+import os
 import resource
 import shutil
 import signal
@@ -82,7 +83,8 @@ def test_a_disk_that_refuses_writes_is_named_and_the_run_resumes(project, passes
 
     arguments = [*project.on_traces, "tracking.mode=deferred"]
     project.call(*arguments, "dataset.limit=5")
-    output = project.run(*arguments, status=1, preexec_fn=no_room)
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python 3.11 would keep a cut-off .pyc
+    output = project.run(*arguments, status=1, preexec_fn=no_room, env=env)
     assert str(project.cache) in output
     assert "Traceback" not in output
     assert not list(project.cache.rglob("*.partial"))

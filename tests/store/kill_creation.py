@@ -39,6 +39,7 @@ def at_statement(n, number):
 
 def at_byte(n):
     """The kernel kills a process in the write that would take a file past this size."""
+    sys.dont_write_bytecode = True  # or that write might be of a module
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (n, n))
