@@ -3,7 +3,9 @@
 Needs only torch, transformers and numpy:  PYTHONPATH=src python -m benchmarks.cuda
 """
 
+from argparse import ArgumentParser
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -13,12 +15,15 @@ from benchmarks import baselines
 from benchmarks.blocks import as_blocks, product_spectra, worst_error
 from benchmarks.timing import hardware, timed
 from cotstates import Spectral
+from cotstates.llm import decode
 from cotstates.llm.backend import CapturedActivations
-from cotstates.llm.decode import Decoded, decode_batch
-from cotstates.llm.devices import in_batches
+from cotstates.llm.batches import Row, batch_for
+from cotstates.llm.decode import Decoder
 from cotstates.llm.extraction import extract, extract_captured
 from cotstates.llm.kernels import without_cudnn
 from cotstates.llm.kv_cache import tokens_that_fit
+from cotstates.llm.sampling import Sampler
+from cotstates.llm.settings import Sampling
 from cotstates.llm.tokens import TokenisedTrace
 
 QWEN_7B = Qwen2Config(
@@ -69,40 +74,51 @@ def reading_and_spectra(network: Any, traces: list[TokenisedTrace]) -> None:
     )
 
 
-def generation(network: Any, prompts: list[list[int]]) -> None:
-    def work(batch: list[int]) -> list[Decoded]:
-        return decode_batch(
-            network,
-            [prompts[i] for i in batch],
-            limits=[NEW_TOKENS] * len(batch),
-            stop_ids=[0],
-            choose=lambda logits, rows: logits.max(dim=-1).indices,
-            layers=[28],
-        )
+def generation(network: Any, prompts: list[list[int]], limits: list[int]) -> None:
+    """A random model never ends an answer, so each row is given its length."""
+    last = network.config.num_hidden_layers
 
-    def product() -> int:
-        lengths = [len(prompt) + NEW_TOKENS for prompt in prompts]
-        traces, captured = [], []
-        for batch, written in in_batches(lengths, tokens_that_fit(network), work):
-            for i, (tokens, states) in zip(batch, written, strict=True):
-                ids = tokens[: len(states[28]) - len(prompts[i])]  # less a stop token
-                arrays = {"prompt": prompts[i], "response": ids, "step_sizes": [len(ids)]}
-                traces.append(TokenisedTrace(**{k: np.array(v) for k, v in arrays.items()}))
-                captured.append(CapturedActivations(prompts[i] + ids, states))
-        list(extract_captured(network, captured, traces, [(28, Spectral().extractor())]))
-        return sum(len(trace.response) for trace in traces)
+    def product() -> None:
+        rows = [
+            Row(ids=np.array(prompt), n_prompt=len(prompt), limit=limit)
+            for prompt, limit in zip(prompts, limits, strict=True)
+        ]
+        sampler, budget = Sampler(Sampling(), network.config.vocab_size), tokens_that_fit(network)
+        batch = batch_for(network, [last])
+        decoder = Decoder(network, batch, rows, sampler=sampler, stop_ids=(), budget=budget)
+        while decoder.running or decoder.waiting:
+            decoder.step()
+        captured = [CapturedActivations(row.ids.tolist(), row.activations) for row in rows]
+        traces = [
+            TokenisedTrace(
+                prompt=row.ids[: row.n_prompt],
+                response=row.written,
+                step_sizes=np.array([row.limit]),
+            )
+            for row in rows
+        ]
+        list(extract_captured(network, captured, traces, [(last, Spectral().extractor())]))
 
-    baselines.generate_and_read(network, prompts[:32], 4, [0])
-    seconds, n_tokens = timed(product)
-    plain, n_plain = timed(lambda: baselines.generate_and_read(network, prompts, NEW_TOKENS, [0]))
-    rate, plain_rate = n_tokens / seconds, n_plain / plain
+    def baseline() -> None:
+        for first in range(0, len(prompts), 32):
+            some = slice(first, first + 32)
+            baselines.generate_and_read(network, prompts[some], Sampling(max(limits[some])), [0])
+
+    baselines.generate_and_read(network, prompts[:32], Sampling(4), [0])
+    # Greedy text of random weights loops, which would flatter the drafts.
+    with patch.object(decode, "spare_tokens", lambda *_: 0):
+        seconds, plain = timed(product)[0], timed(baseline)[0]
     print(
-        f"Generate and read {len(prompts)} answers of {NEW_TOKENS} tokens: {rate:,.0f} tokens/s "
-        f"against {plain_rate:,.0f}, {rate / plain_rate:.1f} times"
+        f"Generate and read {len(prompts)} answers of {min(limits)} to {max(limits)} tokens: "
+        f"{sum(limits) / seconds:,.0f} tokens/s against {sum(limits) / plain:,.0f}, "
+        f"{plain / seconds:.1f} times"
     )
 
 
 def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--longest", type=int, help="also write 8 traces of up to so many tokens")
+    arguments = parser.parse_args()
     if not torch.cuda.is_available():
         raise SystemExit("This benchmark needs a CUDA device.")
     print(hardware())
@@ -112,7 +128,11 @@ def main() -> None:
     traces = random_traces(600)
     with without_cudnn():  # the baselines get this too; it is several times faster for them
         reading_and_spectra(network, traces)
-        generation(network, [trace.prompt.tolist() for trace in traces[:256]])
+        prompts = [trace.prompt.tolist() for trace in traces]
+        generation(network, prompts[:256], [NEW_TOKENS] * 256)
+        if arguments.longest:
+            limits = np.geomspace(arguments.longest / 10, arguments.longest, 8).astype(int)
+            generation(network, prompts[:8], limits.tolist())
 
 
 if __name__ == "__main__":

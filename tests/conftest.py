@@ -1,21 +1,29 @@
+import gc
 import json
 import os
 from pathlib import Path
 
 import pytest
 
+from tests import shortcuts
 from tests.browser import browser  # noqa: F401 (a fixture)
 from tests.scripted_server import scripted  # noqa: F401 (a fixture)
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run in parallel
+gc.set_threshold(100_000)  # as the command does
+shortcuts.parse_each_config_once()
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_runtest_setup():
+    shortcuts.search_each_library_once()
 
 
 @pytest.fixture(scope="session")
@@ -56,6 +64,7 @@ def tiny_settings(tiny_model, tmp_path_factory):
     """Keywords for `analyse`, with a cache that the tests share."""
     import cotstates
 
+    shortcuts.fit_each_k_means_once()
     return {
         "model": cotstates.Model(name=str(tiny_model), dtype="float32"),
         "cache_dir": tmp_path_factory.mktemp("cache"),
@@ -68,6 +77,7 @@ def empty_database(tmp_path_factory):
     """An mlflow.db to copy, which is quicker than making one."""
     from cotstates.store.tracking import TrackingStore
 
+    shortcuts.migrate_once()
     return TrackingStore(f"sqlite:///{tmp_path_factory.mktemp('empty')}/mlflow.db").database
 
 
@@ -85,13 +95,16 @@ def passes(monkeypatch):
 
     seen = {"read": 0, "written": 0}
 
-    def counted(kind, function):
-        def wrapper(network, rows, *args, **kwargs):
-            seen[kind] += len(rows)
-            return function(network, rows, *args, **kwargs)
+    extract_batch, decoder = extraction._extract_batch, generate.Decoder
 
-        return wrapper
+    def counting_reader(network, rows, *args):
+        seen["read"] += len(rows)
+        return extract_batch(network, rows, *args)
 
-    monkeypatch.setattr(extraction, "_extract_batch", counted("read", extraction._extract_batch))
-    monkeypatch.setattr(generate, "decode_batch", counted("written", generate.decode_batch))
+    def counting_decoder(network, batch, rows, **options):
+        seen["written"] += len(rows)
+        return decoder(network, batch, rows, **options)
+
+    monkeypatch.setattr(extraction, "_extract_batch", counting_reader)
+    monkeypatch.setattr(generate, "Decoder", counting_decoder)
     return seen

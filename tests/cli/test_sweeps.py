@@ -16,13 +16,16 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
     grid = ["embedding.k_eig=4,16", "clustering.k_clu=3,10"]
     project.call("-m", *project.on_traces, "figures=true", *grid)
     assert (passes["read"], len(layouts)) == (N_TRACES, 2)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[2].startswith("Job 1, k_eig=4 · k_clu=10: 24 traces, ") and lines[5] == ""
+    assert "number of states" in " ".join(lines[6:]) and len(lines) <= 4 + 25
     runs = project.logged()
     assert len({run.data.tags["cotstates.sweep"] for run in runs}) == 1
     assert runs[1].info.run_name == "k_eig=4 · k_clu=10 · made_up · tiny · spectral · kmeans"
     assert [run.data.metrics["param.clustering.k_clu"] for run in runs] == [3, 10, 3, 10]
 
     project.call("compare", "-o", "first")
-    assert "silhouette" in capsys.readouterr().out
+    assert "Report k_clu = " in capsys.readouterr().out
     project.call("compare", "--experiment", "cotstates", "-o", "second", "--no-figures")
     first, second = (sorted(project.folder.glob(f"{n}/*.csv")) for n in ("first", "second"))
     assert [f.read_text() for f in first] == [f.read_text() for f in second] != []
@@ -31,6 +34,9 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
         sorted(run.data.metrics["silhouette"] for run in runs)
     )
     assert [run.data.tags["cotstates.kind"] for run in project.logged()[4:]] == ["comparison"] * 2
+    sweep = runs[0].data.tags["cotstates.sweep"]
+    name = f"compare k_eig, k_clu · 4 runs · made_up · tiny · {sweep}"
+    assert project.logged()[4].info.run_name == name
 
 
 @pytest.mark.slow

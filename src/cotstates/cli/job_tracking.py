@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from cotstates.cli.config import Tracking
-from cotstates.cli.sweep import NAMING_KEYS, SweepPlan
+from cotstates.cli.sweep import FAILED_RUN, NAMING_KEYS, SweepPlan
+from cotstates.errors import CotstatesError
 from cotstates.store.metadata import (
     ALWAYS_NUMERIC,
     SWEEP_TAG,
@@ -20,10 +21,12 @@ from cotstates.store.metadata import (
     log_command,
     now,
     save_uri,
+    saved_uri,
 )
 from cotstates.store.output import FileConflict
 from cotstates.support.credentials import may_be_a_key, redact
 from cotstates.support.files import write_atomically
+from cotstates.support.heartbeat import doing
 from cotstates.support.mappings import flatten
 
 if TYPE_CHECKING:
@@ -102,22 +105,20 @@ class TrackedJob:
         with store.wrap_errors("failed during logging", remedy):
             run.log_folder(self.folder, metadata)
         self.is_sending = False
-        lines = [f"MLflow:     {run.link}"]
-        if SWEEP_TAG in metadata.tags and (self.folder / "figures").is_dir():
-            lines.append(f"Side by side: {run.figures_link}")
-        return lines
+        return [f"MLflow:     {run.link}"]
 
 
 @contextmanager
 def tracked(tracking: Tracking, metadata: RunMetadata, folder: Path) -> Iterator[TrackedJob]:
     """Track a job, which ends FINISHED, FAILED or KILLED as the block does."""
     job, has_begun = TrackedJob(folder, given_uri(tracking.uri)), False
-    with ExitStack() as stack:
+    with _linking_errors(job), ExitStack() as stack:
         try:
             if tracking.mode == "live":
-                from cotstates.store.tracking import TrackingStore
+                with doing("Opening MLflow"):
+                    from cotstates.store.tracking import TrackingStore
 
-                store = TrackingStore(tracking.uri)
+                    store = TrackingStore(tracking.uri)
                 job.uri, job.live = store.uri, (store, stack.enter_context(store.run(metadata)))
             has_begun = True
             job.save_unfinished(metadata)  # kill -9 gives no warning
@@ -135,6 +136,29 @@ def tracked(tracking: Tracking, metadata: RunMetadata, folder: Path) -> Iterator
             raise
         with suppress(OSError):  # beside its whole run, the file is harmless
             (folder / UNFINISHED).unlink()
+
+
+@contextmanager
+def _linking_errors(job: TrackedJob) -> Iterator[None]:
+    """Outermost, so that the note is no part of the cause that MLflow is given."""
+    try:
+        yield
+    except Exception as error:
+        if job.live and not job.is_sending:
+            error.add_note(f"{FAILED_RUN} {job.live[1].link}")
+        raise
+
+
+def sweep_links(folder: Path, top: Path) -> list[str]:
+    """Where MLflow has the sweep under `top`, or how to log it. `folder` is one of its runs."""
+    metadata = RunMetadata.load(folder)
+    uri = saved_uri(folder, metadata)
+    if metadata.params.get("tracking.mode") == "live":
+        from cotstates.store.tracking import TrackingStore
+
+        with suppress(CotstatesError):
+            return TrackingStore(uri, must_exist=True).sweep_links(metadata.tags[SWEEP_TAG])
+    return [f"To log it:  {log_command(top, uri)}"]
 
 
 def _distinguishing_part(value: Any, all_values: Sequence[Any]) -> str:

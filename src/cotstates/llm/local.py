@@ -8,13 +8,13 @@ from typing import Any
 
 from cotstates.llm.backend import (
     Advance,
-    Completion,
-    FailedRequest,
+    Reply,
     Request,
     SteeringVector,
     WantedLayers,
 )
 from cotstates.llm.settings import LocalGeneration, Model
+from cotstates.support.heartbeat import doing
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,14 @@ class LocalBackend:
 
     def generate(
         self, requests: Sequence[Request], advance: Advance, layers: WantedLayers = tuple
-    ) -> Iterator[Mapping[int, Completion | FailedRequest]]:
+    ) -> Iterator[Mapping[int, Reply]]:
         from cotstates.llm.generate import generate
-        from cotstates.llm.kernels import replace_linear_layers
+        from cotstates.llm.kernels import pack_weights
         from cotstates.llm.loading import load_network, load_tokenizer
 
-        replace_linear_layers(network := load_network(self.model), for_decoding=True)
+        network = load_network(self.model)
+        with doing("Laying out the weights"):
+            pack_weights(network, writing=True)
         prefill = self.settings.prefill_for(self.model)
         return generate(
             tokenizer=load_tokenizer(self.model),
@@ -62,4 +64,5 @@ class LocalBackend:
             layers=() if self.steering else layers(),  # only unsteered ones are cached
             steering=self.steering,
             advance=advance,
+            announce=True,
         )

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from cotstates.arrays import Bools
-
-if TYPE_CHECKING:
-    from cotstates.result.record import Result
 
 Outcome = Literal["", "right", "wrong", "ungraded", "cut", "finished"]
 Order = Literal["", "surprising", "typical", "longest", "loops", "highest", "lowest", "noted"]
@@ -18,6 +15,9 @@ class Steps:
     """The steps that meet all the conditions given; whole traces, if none is about steps."""
 
     group: str = ""
+    groups: Sequence[str] = ()
+    """Several in one link, such as a range of checkpoints."""
+    groups_called: str = ""
     outcome: Outcome = ""
     trace_ids: Sequence[str] | None = None
 
@@ -26,8 +26,8 @@ class Steps:
     """States that follow each other, with the repeats of a state merged."""
     at: Sequence[tuple[str, int]] | None = None
     """Each a `trace_id` and a `step`, from 1."""
-    where: Callable[["Result"], Bools] | None = None
-    """Gives (n_steps,) any other steps. It is called only when a page is made."""
+    where: Callable[[Any], Bools] | None = None
+    """From the run's `Result`, (n_steps,) any other steps. Only a page that is made calls it."""
 
     called: str = ""
     """What `at`, `where` or several `trace_ids` pick, as a plural: "first wrong steps"."""

@@ -5,15 +5,26 @@ import pandas as pd
 import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
+from cotstates.analyses.contrasts.correctness import predict_correctness
+from cotstates.analyses.risk import failure
 from cotstates.analyses.risk.failure import early_warning, predict_failure
+from cotstates.analyses.risk.findings import risk_findings
 from cotstates.analyses.risk.first_error import _f1, locate_errors
 from cotstates.analyses.risk.fitted import apply_risk, fit_risk
+from cotstates.chain.sequences import Sequences
 from tests.analyses.risk.worlds import claims, further_claims, world
+from tests.report.analyses import made_up, with_table
 
 
 def changed(tasks, change=lambda trace: trace, **inputs):
     corpus = replace(tasks.corpus, traces=list(map(change, tasks.corpus.traces)))
     return replace(tasks, inputs=replace(tasks.inputs, corpus=corpus, **inputs))
+
+
+@pytest.fixture
+def two_models(monkeypatch):
+    """Risk and every claim rest on these alone; the other four only fill a table."""
+    monkeypatch.setattr(failure, "COMPARED", {"baseline": None, "all": "baseline"})
 
 
 @pytest.mark.slow
@@ -27,12 +38,12 @@ def changed(tasks, change=lambda trace: trace, **inputs):
         ("difficulty", "within_question_auroc"),
     ],
 )
-def test_nothing_is_found_where_there_is_nothing(cause, claim):
+def test_nothing_is_found_where_there_is_nothing(cause, claim, two_models):
     assert sum(claims(seed, cause, 60, 4)[claim] for seed in range(12)) <= 1
 
 
 @pytest.mark.slow
-def test_the_other_claims_are_made_only_of_a_planted_signal():
+def test_the_other_claims_are_made_only_of_a_planted_signal(two_models):
     assert all(further_claims(0, "planted", 100).values())
     assert sum(sum(further_claims(seed, "nothing", 40).values()) for seed in range(4)) <= 1
 
@@ -61,7 +72,7 @@ def test_a_planted_signal_is_found_and_the_risk_is_calibrated():
 
 
 @pytest.mark.parametrize("labelled", [False, True])
-def test_a_risk_learnt_from_noise_is_not_sure_of_itself(labelled):
+def test_a_risk_learnt_from_noise_is_not_sure_of_itself(labelled, two_models):
     for seed in range(3):
         tasks, new = (world(s, "nothing", 100, 1, labelled=labelled) for s in (seed, seed + 10))
         risk, evidence = predict_failure(tasks)
@@ -86,7 +97,7 @@ def test_vectors_that_count_steps_get_no_credit_for_errors_at_one_step():
     assert found.tables["error_states"]["p_holm"].min() > 0.05
 
 
-def test_a_risk_owes_nothing_to_the_outcomes_of_its_own_fold():
+def test_a_risk_owes_nothing_to_the_outcomes_of_its_own_fold(two_models):
     tasks = world(1, "planted", labelled=True)
     held = {
         t.trace_id for t, fold in zip(tasks.corpus.traces, tasks.folds, strict=True) if not fold
@@ -217,3 +228,40 @@ def test_rounding_does_not_let_the_question_rank_its_own_samples():
     noise = np.random.default_rng(0).normal(0, 1e-3, tasks.inputs.prefixes.shape)
     table = early_warning(changed(tasks, prefixes=tasks.inputs.prefixes + noise)).tables
     assert set(table["early_warning"].query("scope == 'within'")["question_auroc"]) == {0.5}
+
+
+def findings_of(evidence):
+    run = with_table(made_up(), **evidence.tables)
+    return [each.sentence() for each in risk_findings(replace(run, metrics=evidence.metrics))]
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        ("extreme length", "It is not shown to beat length alone ("),
+        ("doubt", "), but is not shown to beat a baseline"),
+    ],
+)
+def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, words):
+    tasks = world(0, cause)
+    evidence = predict_failure(tasks)[1]
+    sequences = Sequences(
+        states=tasks.inputs.states, lengths=tasks.corpus.lengths, k=tasks.inputs.k
+    )
+    alone = predict_correctness(tasks.corpus, sequences, tasks.seed).metrics["length_auroc"]
+    assert evidence.tables["failure"]["auroc"][0] == pytest.approx(alone)
+    assert words in (first := findings_of(evidence)[0]) and f"length alone ({alone:.2f})" in first
+
+
+def test_the_finding_says_when_the_longest_step_finds_first_errors_as_often():
+    tasks = world(0, "nothing", 40, 2)
+    sizes = np.split(tasks.corpus.n_tokens, tasks.corpus.first_row[1:])
+    longest = {
+        t.trace_id: int(n.argmax()) + 1 for t, n in zip(tasks.corpus.traces, sizes, strict=True)
+    }
+    marked = changed(
+        tasks,
+        lambda t: replace(t, extra={"first_error": None if t.correct else longest[t.trace_id]}),
+    )
+    first = findings_of(locate_errors(marked)[1])[0]
+    assert "Simply taking the longest step finds it at least as often" in first

@@ -21,6 +21,7 @@ from cotstates.stats.estimate import ALPHA
 from cotstates.stats.many_groups import simes
 from cotstates.stats.permutation import holm
 from cotstates.stats.resampling import MIN_QUESTIONS
+from cotstates.support.notes import Note
 from cotstates.traces.complete import equally_censored, too_few_graded
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.headings import only_steps
@@ -92,7 +93,7 @@ def _by_group(
     if len(members) == len(names):
         return evidence
     return evidence | warning(
-        f"Only {len(members)} of the {len(names)} groups are compared: those with {needs}."
+        Note(f"Only {len(members)} of the {len(names)} groups are compared: those with {needs}.")
     )
 
 
@@ -238,14 +239,16 @@ def _power_caveat(contrast: str, results: list[ChainTest], are_of_rest: bool) ->
         return Evidence()
     if are_of_rest:
         return warning(
-            f"The questions and random draws allow some group's chain no p below {floor:.2g}, so "
-            f"after Holm's correction over {len(results)} groups it cannot reach {ALPHA}; that is "
-            "no evidence that it is like the rest."
+            f"With {len(results)} groups to test, some have too few questions for any difference "
+            "in their transitions to be shown. That is no evidence that they are like the rest."
         )
+    sides = "right and wrong traces" if contrast == "correct" else "the groups"
     return warning(
-        f"By `{contrast}`, the questions and random draws allow a pair no p below {floor:.2g}, "
-        f"so after Holm's correction over {n_cells} cells none of its cells can reach {ALPHA}; "
-        "that is no evidence that the groups are alike."
+        Note(
+            f"No single transition could be shown to differ between {sides}, however much it did: "
+            f"the data allow no p below {floor:.2g}, which is too high once it is corrected for "
+            f"testing {n_cells} transitions. That is no evidence that they are alike."
+        )
     )
 
 

@@ -4,13 +4,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cotstates.analyses.profile.findings import on_basis
+from cotstates.analyses.profile.findings import on_basis, rank_of_groups
+from cotstates.analyses.profile.links import finished_in
 from cotstates.analyses.profile.shares import profiles_by_group
 from cotstates.analyses.trend.findings import shown_changes
 from cotstates.analyses.trend.measures import LENGTH
 from cotstates.display.declarations import Row, rows
+from cotstates.display.naming import group_title
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
+from cotstates.result.links import Outcome, Steps
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -21,7 +25,11 @@ MOST_NAMED = 6
 MANY_CUT_OFF = 0.05
 
 
-def group_findings(run: Result) -> Iterator[Finding]:
+def group_findings(run: Result) -> list[Finding]:
+    return [finding.ranked(rank_of_groups(run)) for finding in _findings(run)]
+
+
+def _findings(run: Result) -> Iterator[Finding]:
     if (lengths := run.tables.get("group_lengths")) is None or "group_length_p" not in run.metrics:
         return
     tested = lengths.dropna(subset="p").sort_values("length_ratio", ascending=False, kind="stable")
@@ -34,8 +42,9 @@ def group_findings(run: Result) -> Iterator[Finding]:
         yield Finding(
             "{where}, {a} writes {ratio} the tokens of {b}{interval}, by geometric means.",
             where=_where(tested).capitalize(),
-            a=first["group"],
-            b=rows(tested)[-1]["group"],
+            a=group_title(first["group"]),
+            b=group_title(rows(tested)[-1]["group"]),
+            steps=finished_in(first["group"], rows(tested)[-1]["group"]),
             **_ratio(first),
         )
     if has_names:
@@ -76,7 +85,8 @@ def _ratio(row: Row) -> dict[str, Finding]:
 def _against_the_rest(tested: pd.DataFrame, p: float) -> Finding:
     values = {"n": len(tested), "where": _where(tested)}
     if p > ALPHA:
-        return Finding("The {n} groups are not shown to differ in length, {where}.", **values)
+        template = "The {n} groups are not shown to differ in length, {where}."
+        return Finding(template, steps=finished_in(*tested["group"].iloc[[0, -1]]), **values)
     passed = rows(tested[tested["p_holm"] <= ALPHA])
     longer = [row for row in passed if row["length_ratio"] > 1]
     shorter = [row for row in passed[::-1] if row["length_ratio"] < 1]
@@ -99,13 +109,14 @@ def _times(row: Row) -> Finding:
     ratio = Estimate.read(row, "length_ratio")
     return Finding(
         "{group} ({x.value:{spec}} times; {x.low:{spec}} to {x.high:{spec}})",
-        group=row["group"],
+        group=group_title(row["group"]),
+        steps=finished_in(row["group"]),
         x=ratio,
         spec=".2f" if ratio.low < 1.1 else ".1f",
     )
 
 
-def _capped(items: list[Finding] | list[str], most: int = 3) -> list[object]:
+def _capped(items: list[Finding], most: int = 3) -> list[object]:
     more = [f"{len(items) - most} more"] if len(items) > most + 1 else items[most:]
     return [*items[:most], *more]
 
@@ -117,6 +128,7 @@ def _on_what(run: Result, longest: Row, shortest: Row) -> Iterator[Finding]:
             "{tokens.value:,.0f} to {state} ({tokens.low:,.0f} to {tokens.high:,.0f})",
             tokens=Estimate.read(row, "tokens_per_trace"),
             state=State(row["state"]),
+            steps=Steps(state=row["state"], group=longest["group"], outcome="finished"),
         )
         for row in rows(profile[profile["tokens_per_trace"] > 0].nlargest(3, "tokens_per_trace"))
     ]
@@ -128,9 +140,10 @@ def _on_what(run: Result, longest: Row, shortest: Row) -> Iterator[Finding]:
             "Of its {tokens:,.0f} tokens a trace, {group} gives {parts}"
             + ("; {other} takes {least:,.0f} in all." if are_alike else "."),
             tokens=longest["tokens_per_trace"],
-            group=longest["group"],
+            group=group_title(longest["group"]),
             parts=parts,
-            other=shortest["group"],
+            other=group_title(shortest["group"]),
+            rank=Rank.DESCRIPTION,
             least=shortest["tokens_per_trace"],
         )
         yield on_basis(found, basis_of(run))
@@ -142,20 +155,32 @@ def _not_ranked(lengths: pd.DataFrame) -> Iterator[Finding]:
     for row in rows(lengths):
         n, n_cut_off = row["n_traces"], row["n_cut_off"]
         if mostly_finished(n, n_cut_off) and row["n_finished_questions"] < MIN_QUESTIONS:
-            few.append(row["group"])
+            few.append(_group(row, "{group}"))
         elif n_cut_off > MANY_CUT_OFF * (n + n_cut_off):
-            cut.append((n_cut_off / (n + n_cut_off), row["group"]))
+            cut.append((n_cut_off / (n + n_cut_off), row))
     if cut:
         yield Finding(
             "Only finished traces count, so these may be longer: {groups}.",
-            groups=_capped([f"{name} ({x:.0%} cut off)" for x, name in sorted(cut, reverse=True)]),
+            groups=_capped(
+                [
+                    _group(row, f"{{group}} ({x:.0%} cut off)", "cut")
+                    for x, row in sorted(cut, key=lambda each: -each[0])
+                ]
+            ),
+            rank=Rank.LIMIT,
         )
     if few:
         yield Finding(
             "Not compared, with finished traces of under {least} questions: {groups}.",
             least=MIN_QUESTIONS,
             groups=_capped(few, MOST_NAMED),
+            rank=Rank.LIMIT,
         )
+
+
+def _group(row: Row, template: str, outcome: Outcome = "") -> Finding:
+    steps = Steps(group=row["group"], outcome=outcome)
+    return Finding(template, group=group_title(row["group"]), steps=steps)
 
 
 def _alike(run: Result) -> Finding:
@@ -173,5 +198,7 @@ def _alike(run: Result) -> Finding:
         far=100 * furthest["share_distance"],
         least=points[is_own].min(),
         most=points[is_own].max(),
+        steps=finished_in(nearest["a"], nearest["b"], furthest["a"], furthest["b"]),
+        rank=Rank.DESCRIPTION,
     )
     return on_basis(found, Basis.STATES if basis_of(run) == Basis.STATES else Basis.MARKS)

@@ -24,6 +24,8 @@ from cotstates.analyses.risk.findings import (
     RISK_MODELS,
     SCOPES,
     SELECTION_RULES,
+    STEP_RULES,
+    first_errors,
     risk_findings,
 )
 from cotstates.analyses.risk.first_error import locate_errors
@@ -38,6 +40,7 @@ from cotstates.display.declarations import Annotations, Figure, Score, Section, 
 from cotstates.embedding.auxiliary import ENTROPY, LOGPROB, PrefixActivations, TokenScores
 from cotstates.embedding.base import Embedding
 from cotstates.result.findings import Finding
+from cotstates.result.links import Order, Steps
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.support.mappings import prefixed, unprefixed
@@ -175,6 +178,10 @@ class Risk(ModelAnalyser):
     def findings(self, run: Result) -> list[Finding]:
         return risk_findings(run)
 
+    def subject(self, run: Result) -> list[Steps]:
+        order: Order = "highest" if "failure_auroc" in run.metrics else ""
+        return [Steps(outcome="wrong", order=order), Steps(outcome="right", order=order)]
+
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.risk.figures import FIGURES
 
@@ -190,6 +197,8 @@ class Risk(ModelAnalyser):
             RISK_MODELS=RISK_MODELS,
             RISK_GAINS_OVER=RISK_GAINS_OVER,
             SCOPES=SCOPES,
+            STEP_RULES=STEP_RULES,
+            first_errors=first_errors,
             SELECTION_RULES=SELECTION_RULES,
         )
 

@@ -29,7 +29,8 @@ from cotstates.analyses.trend.findings import (
 from cotstates.analyses.trend.fitting import MIN_POINTS, fit_trends
 from cotstates.analyses.trend.history import history_of
 from cotstates.analyses.trend.measures import LENGTH, SHARE, TraceValues
-from cotstates.display.declarations import Annotations, Figure, Section, rows
+from cotstates.analyses.trend.small_table import curves_table
+from cotstates.display.declarations import Annotations, Figure, Section, SmallTable, rows
 from cotstates.display.naming import state_titles
 from cotstates.display.share_basis import basis_of
 from cotstates.result.findings import Finding
@@ -70,7 +71,13 @@ class Trend(Analyser):
         return trend_evidence(context.run, context.corpus, names, context.seed, are_roles=are_roles)
 
     def findings(self, run: Result) -> Iterable[Finding]:
-        return trend_findings(run.tables, basis_of(run)) if "trend" in run.tables else ()
+        if "trend" not in run.tables:
+            return ()
+        groups = group_numbers(trace.group for trace in run.traces if trace.group)
+        return trend_findings(run.tables, basis_of(run), groups=groups)
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        return curves_table(run) if "trend" in run.tables else None
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.trend.figures import FIGURES
