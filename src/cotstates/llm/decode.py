@@ -24,6 +24,8 @@ from cotstates.llm.sampling import Choice, Sampler, draft
 
 USUAL_TOKENS = 2000
 """The guess at a response's length until some have ended; at most half the limit."""
+A_LINE = 12
+"""The same for a row that ends once it has said enough, as a forced answer does."""
 WORTH_WAITING_FOR = 16
 """A row waits for another to read their common prefix, if so many of its tokens are unread."""
 
@@ -92,7 +94,8 @@ class Decoder:
 
     def usual_tokens(self) -> float:
         """The mean response, counting those that have outgrown it, since short ones end first."""
-        guess = min(USUAL_TOKENS, (self.running or self.waiting)[0].limit / 2)
+        first = (self.running or self.waiting)[0]
+        guess = min(A_LINE if first.is_enough else USUAL_TOKENS, first.limit / 2)
         total, n_rows = guess + self._their_tokens, 1 + self._n_ended
         longer = [n for row in self.running if (n := 1.5 * len(row.written)) > total / n_rows]
         return (total + sum(longer)) / (n_rows + len(longer))
