@@ -16,18 +16,22 @@ from transformers import TokenizersBackend
 
 from cotstates.errors import CotstatesError, require
 from cotstates.llm.backend import Completion, FailedRequest, Request, TracePrefix
-from cotstates.llm.client import prompt_tokens_in, response_in
+from cotstates.llm.checkpoints import names_one_model
+from cotstates.llm.client import json_of, prompt_tokens_in, response_in
 from cotstates.llm.dispatch import Reply
 from cotstates.llm.generate import ends_of_turn, model_inputs
 from cotstates.llm.server import PLAIN_QUESTION, TEMPLATE_FIELDS, Session
 from cotstates.llm.settings import Chat
 from cotstates.llm.tokens import encode, render_prompt
-from cotstates.traces.retagging import closer_of, kind_of, retagged
+from cotstates.traces.records import Trace
+from cotstates.traces.retagging import after_empty_thinking, closer_of, kind_of, retagged
 from cotstates.traces.thinking import (
     DELIMITERS,
+    OPEN,
     TAGS,
     begins_thinking,
     ends_while_thinking,
+    find_thinking,
     opener_length,
 )
 
@@ -36,7 +40,7 @@ _PROBES = (
     # Tokenizers split this in many ways.
     "Is 1234567.89 × 3 ≥ 2024?\n\n    Réponds vite, 谢谢你, спасибо: $\\frac{a_1}{x^{2}}$ 🙂!",
 )
-_PROBE_TOKENS = 16
+_PROBE_TOKENS = 12
 _COMPARED = 8  # letters; further on, rounding may part two greedy responses
 _DATE_TOKENS = 3
 """How much longer or shorter the server's date may be than the fixed one in our prompt."""
@@ -54,13 +58,16 @@ class RenderedPrompts:
     tokenizer: TokenizersBackend
     opener: str = ""
     """What the model's thinking begins with; empty if it has none."""
+    is_parsed: bool = False
+    """Whether the model thinks, and the server's chat returns that in a field of its own."""
     lock: Lock = field(default_factory=Lock)
 
     def resume(self, request: Request) -> Reply:
         """What the model writes after the request's prefix."""
         assert request.prefix
         trace, end, cue = request.prefix
-        response = retagged(trace.response, self.opener)
+        restore = after_empty_thinking if self._lost_its_block(trace) else retagged
+        response = restore(trace.response, self.opener)
         if response.swaps:
             trace = replace(trace, response=response.text, steps=None, step_labels=None)
         prefix = TracePrefix(trace, response.forward(end), response.cue(cue, end))
@@ -77,32 +84,40 @@ class RenderedPrompts:
 
     def checked(self) -> "RenderedPrompts":
         """Refuse a server whose prompts are not ours, and learn how its model opens thinking."""
-        brief = replace(self, session=self.session.greedy(_PROBE_TOKENS))
-        # Before any other id is sent: one from another vocabulary may be out of range.
-        _completed(self.session.greedy(1).complete(Request("", 0), encode(self.tokenizer, "a"), {}))
+        least = self.session.greedy(1)
+        _completed(least.complete(Request("", 0), encode(self.tokenizer, "a"), {}))
         rendered = [render_prompt(self.tokenizer, question, self._chat) for question in _PROBES]
         ours = [encode(self.tokenizer, prompt + opener) for prompt, opener in rendered]
-        bodies = [brief.session.post_chat(Request(q, 0), _PROBE_TOKENS) for q in _PROBES]
-        self._require_counts(list(map(len, ours)), list(map(prompt_tokens_in, bodies)))
+        # Before our prompts are sent, since an id from another vocabulary may be out of range.
+        theirs = [prompt_tokens_in(least.post_chat(Request(q, 0), 1)) for q in _PROBES]
+        self._require_counts(list(map(len, ours)), theirs)
 
-        as_chat = [_completed(response_in(body, "", self.session.name)) for body in bodies]
-        as_ids = [_completed(brief._complete(Request("", 0), ids)) for ids in ours]
-        require(
-            any(
-                _letters(chat)[:_COMPARED] in _letters(raw)
-                for chat, raw in zip(as_chat, as_ids, strict=True)
-            ),
-            f"its vocabulary or chat template is another: to one question it begins {as_chat[0]!r}"
-            f", but to our tokens for it {as_ids[0]!r}",
-        )
+        brief = replace(self, session=self.session.greedy(_PROBE_TOKENS))
+        for question, ids in zip(_PROBES, ours, strict=True):  # another date may part one pair
+            body = brief.session.post_chat(Request(question, 0), _PROBE_TOKENS)
+            as_chat = _completed(response_in(body, "", self.session.name))
+            as_ids = _completed(brief._complete(Request("", 0), ids))
+            if _letters(as_chat)[:_COMPARED] in _letters(as_ids):
+                break
+        else:
+            raise CotstatesError(
+                f"its vocabulary or chat template is another: to a question it begins {as_chat!r}, "
+                f"but to our tokens for that {as_ids!r}"
+            )
         prompt, opener = rendered[0]
-        written = (text[: opener_length(text)] for text in as_ids)
-        opener = opener or next((text for text in written if self._is_whole(text)), "")
+        if not opener and self._is_whole(written := as_ids[: opener_length(as_ids)]):
+            opener = written
         require(
-            opener or not all(map(begins_thinking, as_chat)),
+            opener or not begins_thinking(as_chat),
             f"it strips the delimiters of the thinking from a completion. {_KEEP_THEM}",
         )
-        return replace(self, opener=opener or self._opener_in_template(prompt))
+        is_parsed = as_chat.startswith(OPEN) and OPEN not in str(json_of(body))
+        return replace(self, opener=opener or self._opener_in_template(prompt), is_parsed=is_parsed)
+
+    def _lost_its_block(self, trace: Trace) -> bool:
+        """Where the model closed its thinking at once, a parser leaves no sign of that."""
+        is_served = names_one_model(trace.model or "?", self.session.name) and not trace.token_ids
+        return self.is_parsed and is_served and not find_thinking(trace.response)
 
     def _require_counts(self, ours: Sequence[int], theirs: Sequence[int | None]) -> None:
         """The same text must add as many tokens, and only a date may differ around it."""
@@ -129,7 +144,7 @@ class RenderedPrompts:
         return bool(kind_of(opener)) and not opener.strip().isalpha()
 
     def _opener_in_template(self, prompt: str) -> str:
-        """For a model that thought about neither probe."""
+        """For a model that did not think about the probe."""
         found = (re.search(kind.opener, self._template) for kind in DELIMITERS)
         opener = next((match[0] for match in found if match and self._is_whole(match[0])), "")
         overlap = max(n for n in range(len(opener) + 1) if prompt.endswith(opener[:n]))
