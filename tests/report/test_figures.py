@@ -50,8 +50,9 @@ def test_every_figure_renders_uncropped_with_hostile_names_and_changes_no_settin
     for run in {id(run): run for run in run_with.values()}.values():
         files = render_figures(run, ("png", "pdf")) | files
     assert set(files) == {
-        f"{name}.{suffix}" for name in declared_figures() for suffix in ("png", "pdf")
+        f"{name}.{suffix}" for name in declared_figures() for suffix in ("png", "pdf", "tex")
     }
+    assert b"caption{Transition probabilities. From the row" in files["transitions.tex"]
     for name in declared_figures():
         pixels = np.asarray(Image.open(io.BytesIO(files[f"{name}.png"])).convert("L"))
         assert pixels.min() < 100

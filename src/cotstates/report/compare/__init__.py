@@ -113,8 +113,9 @@ class Comparison:
 
     @property
     def urgent_notes(self) -> list[str]:
-        """Those that no account of the sweep may go without."""
-        return [*self.left_out, *urgent_notes(self.sweep.runs)]
+        """Those that no account of the sweep may go without. A decision gives its own limits."""
+        of_analyses = [note for each in self.reports for note in each.notes if not self.decisions]
+        return [*self.left_out, *urgent_notes(self.sweep), *of_analyses]
 
     @property
     def recommended(self) -> dict[str, Any]:

@@ -26,9 +26,10 @@ def notes_on(sweep: Sweep, reports: Sequence[SweepReport], metrics: Sequence[str
     ]
 
 
-def urgent_notes(runs: Sequence[ComparedRun]) -> list[str]:
+def urgent_notes(sweep: Sweep) -> list[str]:
     """Those that change what even the briefest account of a sweep means."""
-    return [*stand_in_notes(runs)[:1], *baseline_notes(runs), *_cut_offs(runs)]
+    runs = sweep.runs
+    return [*stand_in_notes(runs)[:1], *baseline_notes(runs), *_cut_offs(runs), *_repeats(sweep)]
 
 
 def cautions(reports: Sequence[SweepReport], metric: str) -> list[str]:
@@ -63,15 +64,19 @@ def _how_runs_were_grouped(sweep: Sweep) -> Iterator[str]:
         )
     if STEPS in sweep.axes:
         yield "Runs with the same settings but different steps are kept apart, by a digest."
-    if sweep.repeats:
-        ids = ", ".join(run.run_id for run in sweep.repeats)
-        yield f"Left out, for repeating another run's settings, seed and steps: {ids}."
+    yield from _repeats(sweep)
     versions = {str(run.result.settings.get("version")) for run in sweep.runs}
     if len(versions) > 1:
         yield (
             f"The runs were made by different versions: {', '.join(sorted(versions))}. "
             "CHANGELOG.md lists the metrics that differ between them."
         )
+
+
+def _repeats(sweep: Sweep) -> Iterator[str]:
+    if sweep.repeats:
+        ids = ", ".join(run.run_id for run in sweep.repeats)
+        yield f"Left out, for repeating another run's settings, seed and steps: {ids}."
 
 
 def _missing_metrics(runs: Sequence[ComparedRun], metrics: Sequence[str]) -> Iterator[str]:
