@@ -87,7 +87,7 @@ def test_artifacts_are_laid_out_for_the_ui(user, run, tmp_path):
     (logged,) = user.logged()
     user.client().download_artifacts(logged.info.run_id, "", str(tmp_path))
     assert (tmp_path / "transitions.png").exists()
-    assert [Image.open(file).width for file in tmp_path.glob("images/*.webp")] == [540]
+    assert [Image.open(file).width for file in tmp_path.glob("images/*.webp")] == [480]
     shown, exact = (pd.read_csv(tmp_path / f / "transitions.csv") for f in (".", "tables"))
     pd.testing.assert_frame_equal(exact, pd.read_csv(user.folder / "run/transitions.csv"))
     pd.testing.assert_frame_equal(shown, exact, rtol=1e-3, atol=0, check_dtype=False)
