@@ -10,7 +10,7 @@ import cotstates as cs
 from cotstates.analyses import registry
 from cotstates.analyses.audit import Audit
 from cotstates.analyses.base import Analyser
-from cotstates.report.brief import MOST_LINES, WIDTH, brief_of
+from cotstates.report.brief import WIDTH, brief_of
 from cotstates.result.findings import Finding, raised_by
 from cotstates.result.method import Method
 from cotstates.result.provenance import cautions
@@ -26,7 +26,7 @@ JARGON = r"\brho\b|silhouette|[Ss]imulated|[a-z]+_[a-z]+|Holm|\b[Ss]tates? \d"
 
 def printed(run, lead=None):
     lines = [line.plain for line in brief_of(run, lead).lines()]
-    assert len(lines) <= MOST_LINES and max(map(len, lines)) <= WIDTH
+    assert len(lines) <= 25 and max(map(len, lines)) <= WIDTH
     return " ".join(" ".join(lines).split())
 
 
@@ -102,15 +102,16 @@ def test_many_groups_that_are_bare_numbers_fit_and_are_called_groups():
 
 
 def test_a_rank_decides_what_leads_and_what_is_left_to_the_report(monkeypatch):
+    run = training()
     results = [Finding("Result {n} " + "of the experiment " * 4, n=n) for n in range(30)]
     with_findings(monkeypatch, Rank.EXPERIMENT, Finding("Aside.", rank=Rank.DETAIL), *results)
-    brief, text = brief_of(training()), printed(training())
+    brief, text = brief_of(run), printed(run)
     assert [answer.split()[1] for answer in brief.answers] == list("0123456789")[
         : len(brief.answers)
     ]
     assert len(brief.answers) > 3 and "Aside" not in text
     n_told = len(brief.answers) + len(brief.limits) - 1
-    assert n_told + brief.left_out["more finding"] == len(registry.summarise(training()))
+    assert n_told + brief.left_out["more finding"] == len(registry.summarise(run))
 
 
 def test_warnings_take_turns_by_source_and_notes_are_only_counted():

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from cotstates.cli.config import Tracking
 from cotstates.cli.sweep import FAILED_RUN, NAMING_KEYS, SweepPlan
-from cotstates.errors import CotstatesError
 from cotstates.store.metadata import (
     ALWAYS_NUMERIC,
     SWEEP_TAG,
@@ -21,7 +20,6 @@ from cotstates.store.metadata import (
     log_command,
     now,
     save_uri,
-    saved_uri,
 )
 from cotstates.store.output import FileConflict
 from cotstates.support.credentials import may_be_a_key, redact
@@ -147,18 +145,6 @@ def _linking_errors(job: TrackedJob) -> Iterator[None]:
         if job.live and not job.is_sending:
             error.add_note(f"{FAILED_RUN} {job.live[1].link}")
         raise
-
-
-def sweep_links(folder: Path, top: Path) -> list[str]:
-    """Where MLflow has the sweep under `top`, or how to log it. `folder` is one of its runs."""
-    metadata = RunMetadata.load(folder)
-    uri = saved_uri(folder, metadata)
-    if metadata.params.get("tracking.mode") == "live":
-        from cotstates.store.tracking import TrackingStore
-
-        with suppress(CotstatesError):
-            return TrackingStore(uri, must_exist=True).sweep_links(metadata.tags[SWEEP_TAG])
-    return [f"To log it:  {log_command(top, uri)}"]
 
 
 def _distinguishing_part(value: Any, all_values: Sequence[Any]) -> str:

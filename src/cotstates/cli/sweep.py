@@ -121,8 +121,7 @@ def _conclude(top: Path, kind: type[BaseException] | None, *_: object) -> None:
         return
     started = (top / SWEEP_FILE).stat().st_mtime  # an earlier sweep may have left runs here
     if folders := sorted(f.parent for f in top.rglob(MANIFEST) if f.stat().st_mtime >= started):
-        from cotstates.cli.job_tracking import sweep_links
-        from cotstates.cli.terminal import print_decision
+        from cotstates.cli.terminal import print_decision, sweep_links
 
         errors = sorted(f for f in top.rglob(ERROR_FILE) if f.stat().st_mtime >= started)
         failed = [f"job {f.parent.name}" for f in errors if f.parent not in folders]

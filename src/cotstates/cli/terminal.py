@@ -4,6 +4,7 @@ import logging
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -23,6 +24,7 @@ from cotstates.report.brief import (
 )
 from cotstates.report.summary import print_summary, size_of
 from cotstates.result.record import Result
+from cotstates.store.metadata import SWEEP_TAG, RunMetadata, log_command, saved_uri
 from cotstates.support.heartbeat import doing
 
 log = logging.getLogger(__name__)
@@ -73,3 +75,15 @@ def print_decision(folders: Sequence[Path], top: Path, failed: Sequence[str] = (
         lines += warning_lines(f"{text} ({n} of {counted(len(folders), 'run')})", width)
     print_lines([Text(), *lines, Text()] if lines else [Text()], console)
     console.out(f"For all findings, tables and figures: cotstates compare {shlex.quote(str(top))}")
+
+
+def sweep_links(folder: Path, top: Path) -> list[str]:
+    """Where MLflow has the sweep under `top`, or how to log it. `folder` is one of its runs."""
+    metadata = RunMetadata.load(folder)
+    uri = saved_uri(folder, metadata)
+    if metadata.params.get("tracking.mode") == "live":
+        from cotstates.store.tracking import TrackingStore
+
+        with suppress(CotstatesError):
+            return TrackingStore(uri, must_exist=True).sweep_links(metadata.tags[SWEEP_TAG])
+    return [f"To log it:  {log_command(top, uri)}"]

@@ -29,8 +29,10 @@ from cotstates.result.record import Result
 from cotstates.traces.grading.grade import outcome
 
 WIDTH = 100
-MOST_LINES = 23
+MOST_LINES = 22
 """At that width. The lines that say where the rest is come on top."""
+SURE_LINES = 7
+"""The answer gets so many, however much else there is to say."""
 FIRST_WARNINGS, LINES_FOR_WARNINGS = 3, 2
 """So many warnings come before any further finding, and may take so many lines more."""
 LONGEST_TEXT = 700
@@ -54,15 +56,19 @@ class Brief:
     """How many findings, warnings and notes there are besides."""
 
     def lines(self, width: int = WIDTH) -> list[Text]:
-        answers = (wrapped(f"- {text}", width, "bold", "  ") for text in self.answers)
         parts = [
             [Text(one_line(self.name, width), "bold"), *wrapped(self.size, width)],
-            list(chain(*answers)),
+            self.answer_lines(width),
             wrapped(" ".join(["How far to trust it:", *self.limits]), width),
-            list(_table_lines(self.table, width)) if self.table else [],
-            [line for text in self.warnings for line in warning_lines(text, width)],
+            [
+                *(_table_lines(self.table, width) if self.table else ()),
+                *(line for text in self.warnings for line in warning_lines(text, width)),
+            ],
         ]
         return [line for part in parts if part for line in (*part, Text())][:-1]
+
+    def answer_lines(self, width: int = WIDTH) -> list[Text]:
+        return [line for text in self.answers for line in wrapped(f"- {text}", width, "bold", "  ")]
 
     def rest(self) -> str:
         """Such as "3 more findings, 1 note"; it may be nothing."""
@@ -101,9 +107,12 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
             },
         )
 
-    # An experiment's result seldom fits one sentence.
-    n_sure = 2 if len(answers) > 1 and answers[1].rank == Rank.EXPERIMENT else 1
-    chosen: list[Item] = [*answers[:n_sure], *warnings[:1]]
+    top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
+    chosen: list[Item] = [*first, *top[:1], *warnings[:1]]
+    for answer in top[1:]:
+        if len(with_only([*chosen, answer]).answer_lines()) > SURE_LINES:
+            break
+        chosen.append(answer)
 
     def fill(*queues: Sequence[Item], most: int = MOST_LINES) -> None:
         """From each in turn. An answer may lean on the one before it, so none is passed over."""
@@ -117,7 +126,6 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
 
     fill(warnings[1:FIRST_WARNINGS], most=MOST_LINES + LINES_FOR_WARNINGS)
     # Those of a lower rank than the run's answer get only the room that the warnings leave.
-    top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
     fill([each for each in top if each not in chosen], warnings[FIRST_WARNINGS:MOST_TRIED], limits)
     if all(each in chosen for each in top):
         fill([each for each in answers if each not in chosen])

@@ -66,7 +66,7 @@ def heartbeat() -> Iterator[None]:
     try:
         thread.start()
         _move_log(pulse.stream, err)
-        with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+        with redirect_stdout(out), redirect_stderr(err):
             yield
     finally:
         stop.set()

@@ -57,7 +57,7 @@ def _by_group(run: Result, states: list[int], others: list[int]) -> list[tuple[s
         ]
     if not differing_states(run):  # or the ends of mere noise would pass for a ranking
         return []
-    rows = [shares.loc[state].dropna().sort_values(kind="stable") for state in states]
+    rows = [shares.T[state].dropna().sort_values(kind="stable") for state in states]
     return [
         (
             head,

@@ -50,13 +50,22 @@ def trend_findings(
     changes = [row for row in shown_changes(tables) if row["measure"] != AT_MOST]
     of_states = [row for row in changes if not pd.isna(row["state"])]
     of_states.sort(key=lambda row: -abs(row["change"]))
+    has_lasting = any("first" not in row for row in changes)
+    if not has_lasting:  # or a passing change would be taken for the trend
+        yield from _steady(trend, points, groups)
     for row in [*(row for row in changes if pd.isna(row["state"])), *of_states[:MOST_STATES]]:
         numbers = points.loc[points["measure"] == row["measure"], "number"]
         found = _changed(row, _subject(row, basis, names), numbers, at_most)
         yield Finding(found.template, **found.values, steps=[*steps_of_change(row, groups)])
     if others := [_state(row, names) for row in of_states[MOST_STATES:]]:
         yield Finding("A change is shown in the share of {states} too.", states=others)
+    if has_lasting:
+        yield from _steady(trend, points, groups)
 
+
+def _steady(
+    trend: pd.DataFrame, points: pd.DataFrame, groups: Mapping[str, float]
+) -> Iterator[Finding]:
     steady = trend[(trend["p_holm"] > ALPHA) & (trend["measure"] != AT_MOST)]
     what = [_NOUNS[measure] for measure in steady["measure"] if measure in _NOUNS]
     if steady["state"].notna().any():
@@ -121,8 +130,9 @@ def _span(transient: Row, noun: str = "") -> str:
 def _changed(
     row: Row, subject: Finding, numbers: "pd.Series[float]", at_most: Row | None
 ) -> Finding:
-    unit, is_up = " tokens" if row["measure"] == LENGTH else "%", row["change"] > 0
+    unit, is_up = "" if row["measure"] == LENGTH else "%", row["change"] > 0
     before, after = (_amount(row, row[side]) + unit for side in ("before", "after"))
+    after += " tokens" * (not unit)
     has_levels = not pd.isna(row["before"])
     if "first" in row:
         moves, when = "is higher" if is_up else "is lower", _span(row, "group ")

@@ -28,7 +28,7 @@ def curves_table(run: Result) -> SmallTable:
             title_of(row, titles) + ("" if pd.isna(row["state"]) else ", of the tokens"),
             *(
                 number(value, 0) if row["measure"] == LENGTH else percent(value)
-                for value in curves.loc[row["measure"]]
+                for value in curves.loc[row["measure"]].to_numpy()
             ),
         ]
         for row in rows(trend.loc[measures[:MOST_SMALL_ROWS]])
