@@ -47,6 +47,9 @@ def test_the_papers_run_leads_with_rho_beside_its_control():
     assert f"token counts alone get {run.metrics['control_spearman_rho']:.2f}" in first
     assert "80 traces (53 right, 24 wrong, 3 cut off)" in printed(run)
     assert f"How far to trust it: {run.verdict}" in printed(run)
+    (moves,) = (each for each in registry.summarise(run) if each.startswith("Which state"))
+    assert "differs between right and wrong traces at equal length" in moves
+    assert f"token counts alone (p = {run.metrics['control_correct_p']:.3g})" in moves
     assert "read by reader, a stand-in for their" in printed(with_settings(run, stand_in=True))
     assert "cannot be made: it needs 3 states" in brief_of(made_up(k=2)).answers[0]
 

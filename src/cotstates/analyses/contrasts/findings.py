@@ -33,11 +33,11 @@ def contrast_findings(run: Result) -> Iterator[Finding]:
     for by, rank in {"group": rank_of_groups(run), "correct": Rank.DESCRIPTION}.items():
         if own := [each for each in contrasts if each.by == by]:
             p = run.metrics.get(f"{by}_p", math.nan)
-            found = on_basis(_transitions(own, p), marks)
+            found = on_basis(_transitions(own, p, run.metrics.get(f"control_{by}_p")), marks)
             yield found.ranked(rank if p <= ALPHA or not are_roles else Rank.DETAIL)
 
 
-def _transitions(contrasts: Sequence[Contrast], p: float) -> Finding:
+def _transitions(contrasts: Sequence[Contrast], p: float, control: float | None) -> Finding:
     first = contrasts[0]
     sides = f"{group_title(first.a.name)} and {group_title(first.b.name)}"
     steps = [Steps(group=name, outcome="finished") for name in (first.a.name, first.b.name)]
@@ -57,11 +57,21 @@ def _transitions(contrasts: Sequence[Contrast], p: float) -> Finding:
     apart = [group_title(e.a.name) for e in contrasts if e.is_of_rest and e.tested.p_holm <= ALPHA]
     if len(apart) > MOST_NAMED:
         apart[MOST_NAMED:] = [f"{len(apart) - MOST_NAMED} more"]
+    if p <= ALPHA and control is not None:
+        template += ", but so it does" if control <= ALPHA else ", which is not shown"
+        template += " for states made from token counts alone (p = {control})"
     if apart and p <= ALPHA:
         template += "; unlike the rest: {apart}"
     if first.needs_headings and not first.is_of_rest:
         template += ", once bare headings are left out"
-    return Finding(template + ".", sides=sides, p=p_value(p), apart=apart, steps=steps)
+    return Finding(
+        template + ".",
+        sides=sides,
+        p=p_value(p),
+        control=p_value(control),
+        apart=apart,
+        steps=steps,
+    )
 
 
 def _telling_right_from_wrong(run: Result) -> Iterator[tuple[Finding, bool]]:
