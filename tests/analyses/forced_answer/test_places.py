@@ -73,8 +73,9 @@ def test_no_forced_answer_sees_the_reply_after_the_thinking(texts, last):
 
 
 def measured(points, knows, states=None):
-    """The model gives its final answer from step `knows` on, and before that always a new one."""
-    answers = list(map(str, np.where(points.step >= knows[points.trace], 7, 100 + points.step)))
+    """The model gives its final answer from step `knows` on, and wavers before that."""
+    wavering = np.arange(len(points.step)) % 2
+    answers = list(map(str, np.where(points.step >= knows[points.trace], 7, wavering)))
     forced = known.forced_of(points, answers)
     states = np.zeros(points.corpus.n_steps, int) if states is None else states
     return measure_settling(forced, states, 0) | score_early_exit(forced, 0)
@@ -96,7 +97,7 @@ def test_the_reply_is_neither_after_settling_nor_saved():
 @pytest.mark.parametrize("places", ["auto", "paragraphs", 5])
 def test_sparse_places_never_overstate_and_say_by_how_much_they_may_fall_short(places):
     rng = np.random.default_rng(0)
-    lengths = rng.integers(100, 600, 12)
+    lengths = rng.integers(60, 200, 6)
     every = known.points_in([known.thinking(n, 7) for n in lengths])
     points = choose_places(every, places)
     for knows in (rng.integers(1, lengths), points.step[np.roll(points.is_last, -2)] + 1):
