@@ -164,6 +164,11 @@ def test_loops_are_listed_ordered_and_marked_also_where_no_step_comes_back_often
     assert numbers_of(page.locator(".step:has(.loop) .about")) == [*range(23, 45)]
 
 
+def test_on_a_phone_a_long_name_does_not_cover_its_row(visit):
+    page = visit(whole_page().replace(">t7<", f">{'rollouts/step_1000/' * 3}<"), width=375)
+    assert page.locator("#loops tbody th").first.bounding_box()["width"] < 375 / 2
+
+
 def test_a_page_over_its_limit_opens_every_link_and_says_what_it_leaves_out(visit, monkeypatch):
     monkeypatch.setattr(report, "USUAL_BYTES", 400_000)
     run = varied()
@@ -185,14 +190,14 @@ def test_a_page_over_its_limit_opens_every_link_and_says_what_it_leaves_out(visi
     )
     assert len(opened) > 60
     for amount, said, n_listed in opened:  # the link's count is the last that the browser gives
-        assert n_listed and re.split("run has |: ", said)[-1].startswith(amount), said
+        assert n_listed and said.split(": ")[-1].startswith(amount), said
 
     page.get_by_role("button", name="Clear").click()
     page.locator("#state").select_option("2")
     page.locator("#grade").select_option("Finished")
     steps = picked(state=2, finished=True)
     here = steps[steps["trace_id"].isin(held)]
-    said = f"{size(here)} in this page. The whole run has {size(steps)}."
+    said = f"{size(here)} in this page. In the whole run: {size(steps)}."
     expect(page.locator("#shown")).to_contain_text(said)
     page.locator("#search").fill("case")
     expect(page.locator("#shown")).to_contain_text("which holds only part of the run")

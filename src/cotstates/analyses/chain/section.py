@@ -6,7 +6,7 @@ also shows at a glance whether a chain only runs forward.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from cotstates.analyses.chain.evaluation import BEYOND_COUNTS, GAINS, PREDICTOR_
 from cotstates.analyses.metrics import Metric
 from cotstates.arrays import Bools
 from cotstates.display.declarations import Row, Section, rows
-from cotstates.display.naming import numbered_by_position, state_titles
+from cotstates.display.naming import numbered_by_position, state_titles, text_of
 from cotstates.display.trace_states import TraceStates
 from cotstates.result.links import Steps
 from cotstates.result.record import Result
@@ -64,7 +64,7 @@ def chain_section(run: Result) -> Section:
         graph=graph,
         matrix=[cells[start : start + k] for start in range(0, len(cells), k)],
         seen=_seen_states(run),
-        paths=_commonest_paths(TraceStates.of(run)),
+        paths=_commonest_paths(TraceStates.of(run), run.states["name"].tolist()),
         by_position=numbered_by_position(run),
         short_titles=state_titles(run, 14),
     )
@@ -117,7 +117,7 @@ def _seen_states(run: Result) -> list[Row]:
     return rows(run.states[run.states["n_steps"] > 0])
 
 
-def _commonest_paths(sequences: TraceStates) -> Row:
+def _commonest_paths(sequences: TraceStates, names: Sequence[str]) -> Row:
     """Long traces hardly ever share a full path, so their openings are counted instead."""
     paths = sequences.paths(finished=True)
     are_shared = mostly_finished(paths.total(), len(sequences.traces) - paths.total())
@@ -132,7 +132,7 @@ def _commonest_paths(sequences: TraceStates) -> Row:
     shown = [
         (path, n, n / paths.total(), Steps(trace_ids=takers[path], called=f"{called} {stops}"))
         for path, n in paths.most_common(MOST_PATHS)
-        for stops in [" → ".join(map(str, path))]
+        for stops in [" → ".join(text_of(names[state]) or str(state) for state in path)]
     ]
     return {"opening": None if are_shared else OPENING, "rows": shown}
 

@@ -109,7 +109,7 @@ function describe(wanted, found) {
   if (trace && !found.n) return [element("b", "", words), "."];
   const whole = isPartial && inWholeRun(wanted);
   let rest = "";
-  if (whole && (whole.n > found.n || whole.traces > found.traces)) rest = ` in this page. The whole run has ${size(whole)}`;
+  if (whole && (whole.n > found.n || whole.traces > found.traces)) rest = ` in this page. In the whole run: ${size(whole)}`;
   else if (isPartial && !whole && !trace) rest = " in this page, which holds only part of the run";
   return [element("b", "", words), `: ${size(found)}${rest}.`];
 }
