@@ -24,7 +24,7 @@ def test_a_new_analysis_appears_in_the_terminal_the_report_mlflow_and_compare(
     project, monkeypatch, capsys
 ):
     monkeypatch.setattr(registry, "ANALYSERS", [*registry.ANALYSERS, longest_step.LongestStep()])
-    project.call("-m", *project.on_traces, "figures=true", "clustering.k_clu=2,3")
+    project.call("-m", *project.on_traces, "figures=true", "verbose=true", "clustering.k_clu=2,3")
     folder = project.run_folders()[0]
     run, printed = cs.load_run(folder), capsys.readouterr().out
     n = run.steps["n_tokens"].max()

@@ -38,7 +38,7 @@ def render_figures(run: Result, formats: Sequence[str] = ("png",)) -> dict[str, 
 
     A PDF is for print, so its title and notes are not drawn: they are the caption in a `.tex` file.
     """
-    is_named, files = all(map(text_of, run.states["name"])), {}
+    is_named, files = all(map(text_of, run.states["name"])), dict[str, bytes]()
     for name in available_figures(run):
         if (figure := declared_figures()[name]).needs_names and not is_named:
             continue

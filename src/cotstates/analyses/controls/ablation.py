@@ -157,7 +157,7 @@ def _result(ablation: Ablation) -> Finding:
             "The model and its controls share no score to be ranked by. Rho takes three states "
             "or more, as with clustering.k_clu=5."
         )
-    matching, unclear, beaten = [], [], defaultdict(list)
+    matching, unclear, beaten = list[str](), list[str](), defaultdict(list)
     for variant, control in ablation.controls.items():
         leads = dict(ablation.leads(variant))
         if shown := tuple(score.name for score, lead in leads.items() if lead is Lead.SHOWN):
