@@ -44,9 +44,9 @@ def test_the_page_says_what_was_found_where_most_traces_finish(scripted, tiny_se
     run = cs.analyse(ports, **tiny_settings | METHOD, intervention="answer", generation=generation)
     page = visit(run, width=375)
     share = f"{run.metrics['settled_token_share']:.0%}"
-    for words in (share, "after the answer has settled", "Chance would give", "Stopping early"):
+    for words in (share, "after the answer has settled", "chance", "Stopping early"):
         expect(page.locator("#finding")).to_contain_text(words)
-    assert run.summary[0].startswith(share) and "largest shares go to" in run.summary[1]
+    assert run.summary[0].startswith(share) and "largest shares go to" in run.summary[2]
     for words in ("Share after, %", "3 answers in a row agree", "Whole traces are right in 100%"):
         expect(page.locator("#intervention")).to_contain_text(words)
     expect(page.locator(".trace .step", has_text="settles here")).to_contain_text("We need half")
