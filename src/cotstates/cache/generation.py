@@ -84,12 +84,14 @@ class CachedGenerator:
         keys: Sequence[str],
         requests: Sequence[Request],
         *,
+        streams: Sequence[str] | None = None,
         rebuild: Rebuild = lambda *_: (),
         announce: Callable[[list[int]], None] = lambda missing: None,
         watch: Callable[[dict[int, Arrays]], None] = lambda rows: None,
     ) -> list[Arrays]:
         """A row for each request; one that failed `is_missing`. Each seed comes from its key.
 
+        With `streams` it comes from those instead, so that other requests can have the same.
         `announce` is given the indices that the cache lacks, before they are generated. `watch`
         sees new replies by their index once they are cached, and may raise to end the work.
         """
@@ -108,7 +110,8 @@ class CachedGenerator:
             # A server must pass a check before it is given prefixes, so it does work.
             has_any |= any(request.prefix for request in requests)
             announce(list(missing.values()))
-            seeds = (int(digest(key, self.generation.seed), 16) % 2**31 for key in wanted)
+            sources = ((streams or keys)[index] for index in missing.values())
+            seeds = (int(digest(key, self.generation.seed), 16) % 2**31 for key in sources)
             asked = [replace(requests[missing[key]], seed=next(seeds)) for key in wanted]
             if isinstance(self.backend, LocalBackend):
                 asked = [
@@ -202,18 +205,21 @@ def continue_prefixes(
     rebuild: Rebuild = lambda *_: (),
     limits: Sequence[int] | None = None,
     report: bool = True,
+    until: Callable[[str], bool] | None = None,
 ) -> list[Arrays]:
     """`times` continuations of each prefix in turn.
 
     `limits` replaces `max_new_tokens` for each prefix, and `expected_tokens` serves the estimate
-    of the cost. With `report`, the run warns of the requests that failed.
+    of the cost. With `report`, the run warns of the requests that failed. `until` is as for a
+    `Request`; it is in no key, so it must be the same for every request with that cue.
     """
     requests, keys = [], []
     for index, prefix in enumerate(prefixes):
         (trace, end, cue), limit = prefix, int(limits[index]) if limits else None
         given = trace.user_message, trace.response, trace.token_ids, end, cue
         keys += [digest(*given, n, *([limit] if limit else [])) for n in range(times)]
-        requests += [Request(trace.user_message, 0, prefix=prefix, max_new_tokens=limit)] * times
+        request = Request(trace.user_message, 0, prefix=prefix, max_new_tokens=limit, until=until)
+        requests += [request] * times
 
     def announce(missing: list[int]) -> None:
         expected = sum(expected_tokens[index // times] for index in missing)

@@ -39,8 +39,8 @@ _BASELINES = {
 def branching_findings(run: Result) -> list[Finding]:
     """Of a run that has the table `branches`. What it says of the chain rests on no grade."""
     is_outdated = "continuations" in run.outdated
-    of_answers = [Finding(MISCOUNTED)] if is_outdated else [_steps(run), *_states(run)]
-    return with_stand_in_note(run, [*of_answers, *_next_state(run), *_markov_gap(run)])
+    first, *of_states = [Finding(MISCOUNTED)] if is_outdated else [_steps(run), *_states(run)]
+    return with_stand_in_note(run, [first, *_next_state(run), *of_states, *_markov_gap(run)])
 
 
 def most_important_steps(run: Result) -> list[Row]:

@@ -60,7 +60,7 @@ def forced_answer_findings(run: Result) -> list[Finding]:
     if "forced" in run.outdated:
         return with_stand_in_note(run, [Finding(MISCOUNTED)])
     how = how_forced(run)
-    found = [_settling(run, how), *_states(run), *_early_exit(run, how), *_accuracy(run)]
+    found = [_settling(run, how), *_early_exit(run, how), *_states(run), *_accuracy(run)]
     return with_stand_in_note(run, found)
 
 
@@ -147,8 +147,11 @@ def _settling(run: Result, how: HowForced) -> Finding:
     if "settled_tokens" in run.metrics:
         template += ", {n:,.0f} a trace,"
     template += " come after the answer has settled: made to answer from there on, the model gives "
-    template += "its final answer. Chance would give {control.value:.0%}"
-    template += "." if share.is_above(control.high) else ", and this is not shown to be more."
+    template += "its final answer. "
+    if share.is_above(control.high):
+        template += "By chance it would be {control.value:.0%}."
+    else:
+        template += "That is not shown to be more than chance, which gives {control:.0%}."
     if unresolved := run.metrics.get("unresolved_token_share"):
         template += (
             " It was asked about every {gap:,.0f} tokens, so the share may be up to {unresolved} "
