@@ -53,8 +53,11 @@ class InterventionAnalyser(ModelAnalyser, Generic[Settings]):
         return bool((settings.get("intervention") or {}).get("kind") == self.settings_class.kind)
 
     def subject(self, run: Result) -> list[Steps]:
-        noted = list(self.annotations(run).notes)
-        return [Steps(trace_ids=noted, order="noted", called="traces of the intervention")]
+        own = (run.tables[name] for name in self.tables if name in run.tables)
+        ids = next(
+            (table["trace_id"].unique().tolist() for table in own if "trace_id" in table), []
+        )
+        return [Steps(trace_ids=ids, order="noted", called="traces of the intervention")]
 
     def settings_of(self, method: Method) -> Settings:
         """Those of a method that asks for this intervention."""
