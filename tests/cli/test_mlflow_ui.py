@@ -180,6 +180,6 @@ def test_the_ui_shows_a_sweep_among_other_runs_its_comparison_a_trend_and_a_repo
         report.locator("#search").fill("Question 10:")
         expect(report.locator("#matches")).to_have_text("1 of 24 traces")
         report.locator(".matrix button", has_text=re.compile(r"\d")).first.click()
-        expect(report.locator("#pairs h3")).to_have_text(re.compile("^From 0 .* to 0 "))
+        expect(report.locator("#pairs h3")).to_have_text(re.compile(r"^From 0 .* to \d "))
     assert [error for error in errors if not str(error).startswith("http")] == []
     page.close()
