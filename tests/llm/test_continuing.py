@@ -201,7 +201,7 @@ def test_a_served_models_thinking_is_written_and_then_resumed(
     options["generation"] = replace(server, tokenizer=folder_of(OSS))
     run = cs.analyse(traces, **options)
     if intervention.kind == "answer":
-        assert run.steps["forced_correct"].tolist() == [0, 0, 1, 1, 1] * 2
+        assert run.tables["forced"]["correct"].tolist() == [0, 0, 0, 1, 1] * 2
     else:
         assert run.tables["continuations"]["correct"].tolist() == [True] * 2 * 2 * 6
     n_requests, scripted.owner = len(scripted.requests), 503
