@@ -8,7 +8,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from cotstates.analyses.contrasts.correctness import predict_correctness
 from cotstates.analyses.risk import failure
 from cotstates.analyses.risk.failure import early_warning, predict_failure
-from cotstates.analyses.risk.findings import risk_findings
+from cotstates.analyses.risk.findings import risk_findings, rivals_table
 from cotstates.analyses.risk.first_error import _f1, locate_errors
 from cotstates.analyses.risk.fitted import apply_risk, fit_risk
 from cotstates.chain.sequences import Sequences
@@ -250,6 +250,8 @@ def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, wo
     )
     alone = predict_correctness(tasks.corpus, sequences, tasks.seed).metrics["length_auroc"]
     assert evidence.tables["failure"]["auroc"][0] == pytest.approx(alone)
+    cells = rivals_table(with_table(made_up(), **evidence.tables)).rows
+    assert cells[2][0] == "Length alone" and cells[2][1].startswith(f"{alone:.2f} (")
     assert words in (first := findings_of(evidence)[0]) and f"length alone ({alone:.2f})" in first
 
 

@@ -87,7 +87,7 @@ def _outcome(row: Row, n_cut_off: int) -> str:
 
 def _change(row: Row) -> str:
     if pd.isna(row["clears_floor"]):
-        return "This step could not be tested: too few came to an answer before or after it."
+        return "This step could not be tested: there are too few answers before or after it."
     change, floor = 100 * row["importance"], 100 * row["noise_floor"]
     if not change:
         return "That is no change, so within noise."

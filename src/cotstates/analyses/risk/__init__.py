@@ -27,6 +27,7 @@ from cotstates.analyses.risk.findings import (
     STEP_RULES,
     first_errors,
     risk_findings,
+    rivals_table,
 )
 from cotstates.analyses.risk.first_error import locate_errors
 from cotstates.analyses.risk.fitted import apply_risk, fit_risk
@@ -36,7 +37,7 @@ from cotstates.analyses.sweeps import SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.upgrades import claim_warnings, with_columns
 from cotstates.arrays import Floats
-from cotstates.display.declarations import Annotations, Figure, Score, Section, rows
+from cotstates.display.declarations import Annotations, Figure, Score, Section, SmallTable, rows
 from cotstates.embedding.auxiliary import ENTROPY, LOGPROB, PrefixActivations, TokenScores
 from cotstates.embedding.base import Embedding
 from cotstates.result.findings import Finding
@@ -181,6 +182,9 @@ class Risk(ModelAnalyser):
     def subject(self, run: Result) -> list[Steps]:
         order: Order = "highest" if "failure_auroc" in run.metrics else ""
         return [Steps(outcome="wrong", order=order), Steps(outcome="right", order=order)]
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        return rivals_table(run)
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.risk.figures import FIGURES

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cotstates.arrays import Bools
-from cotstates.display.declarations import Row, rows
+from cotstates.display.declarations import Row, SmallTable, rows
 from cotstates.result.findings import Finding, State
 from cotstates.result.links import Steps
 from cotstates.result.record import Result
@@ -21,7 +21,7 @@ RISK_MODELS = {
     "writer": "Only its model and group: a control",
     "position": "Position",
     "length_alone": "Length alone",
-    "length": "With the longest step and the question",
+    "length": "Length, the longest step's and the question's",
     "logprobs": "With log-probabilities too",
     "baseline": "With cues in the text too: the baseline",
     "states": "Baseline and states",
@@ -61,6 +61,27 @@ def risk_findings(run: Result) -> list[Finding]:
     return [*found, *_early(run), *_error_states(run), *_writers(run)]
 
 
+def rivals_table(run: Result) -> SmallTable | None:
+    """Risk beside the simple signs that it has to beat."""
+    columns = {}
+    if "failure" in run.tables:
+        by_model = _by_model(run, "failure").items()
+        aurocs = {model: f"{Estimate.read(row, 'auroc'):.2f}" for model, row in by_model}
+        columns["Tells wrong from right (AUROC)"] = aurocs
+    if "first_error" in run.tables:
+        by_model = _by_model(run, "first_error").items()
+        found = {model: f"{Estimate.read(row, 'accuracy'):.0%}" for model, row in by_model}
+        columns["Finds the first wrong step"] = found
+    titles = {"all": "Risk", "baseline": "The baseline"}
+    titles |= {model: RISK_MODELS[model] for model in ("length_alone", "longest")}
+    cells = [
+        [title, *(column.get(model, "") for column in columns.values())]
+        for model, title in titles.items()
+        if any(model in column for column in columns.values())
+    ]
+    return SmallTable(["", *columns], cells) if cells else None
+
+
 def first_errors(state: int | None = None) -> Steps:
     """The steps that the file marks as the first wrong ones."""
 
@@ -79,13 +100,15 @@ def _failure(run: Result) -> Iterator[Finding]:
         "a baseline that also knows log-probabilities and cues in the text ({auroc:.2f})",
         auroc=run.metrics["failure_baseline_auroc"],
     )
-    # Runs of 0.1.0 have only the richer model of length.
-    alone = rivals.get("length_alone", rivals["length"])
-    length = Finding("length alone ({auroc:.2f})", auroc=alone["auroc"])
+    alone = rivals.get("length_alone", {})
+    length = Finding("length alone ({auroc:.2f})", auroc=alone.get("auroc"))
     gain = run.estimate("failure_gain")
     # A held-out AUROC far under 0.5 is noise, and a lead over that is none.
     beats_length = tells and _risk_beats(alone) and _risk_beats(rivals["length"])
-    if tells and gain.is_above():
+    if not alone:  # a run of 0.1.0 did not set risk against it
+        is_better = tells and gain.is_above()
+        against = "It beats {baseline}." if is_better else "It is not shown to beat {baseline}."
+    elif tells and gain.is_above():
         against = "It beats {length} and {baseline}: states and vectors add {gain}."
         if not beats_length:
             against = "It beats {baseline} by {gain}, but is not shown to beat {length}."

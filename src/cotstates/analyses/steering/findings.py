@@ -126,8 +126,9 @@ def _share(run: Result, row: Row) -> Finding:
         is_as_meant = (claim == "more") == (settings["strength"] > 0)
         verdict = "works" if is_as_meant else "has the opposite effect"
     return Finding(
-        "Steering {condition} {verdict}: the share of the tokens in {states} is {levels}. That is "
-        "{change}{doubt}.",
+        "Steering {condition} {verdict}: in the {n:,} questions with intact traces, the share of "
+        "the tokens in {states} is {levels}. That is {change}{doubt}.",
+        n=row["n_questions"],
         condition=steering_condition(run),
         verdict=verdict,
         states=_steered_states(run),

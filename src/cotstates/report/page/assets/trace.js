@@ -73,12 +73,12 @@ function notedLine(text, mark, detail) {
   const line = element("p", "noted", text, mark && element("b", "tag noted", mark));
   if (detail) {
     const whole = Object.assign(element("span", "whole", detail), { hidden: true });
-    const toggle = button("link", "all of it", () => {
+    const toggle = button("link", "Show all", () => {
       whole.hidden = !whole.hidden;
       toggle.ariaExpanded = String(!whole.hidden);
     });
     toggle.ariaExpanded = "false";
-    line.append(" ", toggle, whole);
+    line.append(" · ", toggle, whole);
   }
   return line;
 }
