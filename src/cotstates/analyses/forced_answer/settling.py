@@ -105,12 +105,11 @@ def _settling(
     leads_to_first = settled[0][ends] & ~after
     is_first = leads_to_first & (corpus.position[rows] == points.step[ends])
     _, firsts, trace = np.unique(points.trace[ends], return_index=True, return_inverse=True)
+    by_trace = [np.bincount(trace, sizes * comes_after(each)).astype(float) for each in settled]
     evidence = measured(
         settled_token_share=share_after(settled),
         control_settled_token_share=share_after(control),
-        settled_tokens=_tokens_after(
-            questions[firsts], [np.bincount(trace, sizes * comes_after(s)) for s in settled], seed
-        ),
+        settled_tokens=_tokens_after(questions[firsts], by_trace, seed),
     )
     may_come_after = leads_to_first & (corpus.position[rows] > points.step[ends - 1] + 1)
     evidence |= measured(unresolved_token_share=sizes[may_come_after].sum() / sizes.sum())

@@ -54,7 +54,7 @@ class InterventionAnalyser(ModelAnalyser, Generic[Settings]):
 
     def subject(self, run: Result) -> list[Steps]:
         own = (run.tables[name] for name in self.tables if name in run.tables)
-        ids = next(
+        ids: list[str] = next(
             (table["trace_id"].unique().tolist() for table in own if "trace_id" in table), []
         )
         return [Steps(trace_ids=ids, order="noted", called="traces of the intervention")]

@@ -57,7 +57,7 @@ class Points:
     @cached_property
     def is_last(self) -> Bools:
         """Whether no point of its trace follows. Steps may."""
-        return np.roll(self.step == 0, -1)
+        return np.asarray(np.roll(self.step == 0, -1))
 
     @cached_property
     def n_new_steps(self) -> Ints:
@@ -97,7 +97,7 @@ class Points:
     @cached_property
     def last_tokens(self) -> Ints:
         """The tokens before its trace's last point."""
-        return self.tokens[self.is_last][np.cumsum(self.step == 0) - 1]
+        return np.asarray(self.tokens[self.is_last][np.cumsum(self.step == 0) - 1])
 
     @cached_property
     def offsets(self) -> list[int]:
@@ -119,7 +119,8 @@ def step_ends(corpus: Corpus, index: int) -> Ints:
     """The character of a trace's response at which each of its steps ends."""
     row = corpus.first_row[index]
     texts = corpus.texts[row : row + corpus.lengths[index]]
-    return corpus.traces[index].response.index(texts[0]) + np.cumsum(list(map(len, texts)))
+    start = corpus.traces[index].response.index(texts[0])
+    return np.asarray(start + np.cumsum(list(map(len, texts))))
 
 
 def count_thinking_steps(corpus: Corpus, index: int) -> int:

@@ -116,7 +116,7 @@ def paired_changes(traces: pd.DataFrame, base: pd.DataFrame, seed: int) -> pd.Da
         row = {"measure": name, "n_questions": n, **value.columns("value"), "base": baseline.value}
         rows.append(row | change.columns("change"))
     lengths = pairs[[f"thinking_tokens{side}" for side in sides]].to_numpy(float).T
-    rows.append(_length_ratio(lengths, kept["intact_share"].all(0), questions, seed))
+    rows.append(_length_ratio(lengths, np.logical_and(*kept["intact_share"]), questions, seed))
     return pd.DataFrame(rows)
 
 

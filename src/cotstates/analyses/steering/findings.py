@@ -76,7 +76,7 @@ def steering_table(run: Result) -> SmallTable | None:
     cells = [
         [title, *(f"{row[c]:.0%}" if pd.notna(row[c]) else "-" for c in columns)]
         for measure, title in titles.items()
-        if (row := by_measure.get(measure)) and pd.notna(row["value"])
+        if (row := by_measure.get(measure, {})) and pd.notna(row["value"])
     ]
     return SmallTable(["", *columns.values()], cells) if cells else None
 

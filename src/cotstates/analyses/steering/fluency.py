@@ -31,7 +31,8 @@ def opening_logprobs(
     workspace.device = alone.device
     sizes = np.array([each.sum() for each in scores.step_sizes], int)
     logprobs = scores.features[:, LOGPROB] if sizes.any() else np.zeros(0)
-    return np.bincount(np.repeat(np.arange(len(sizes)), sizes), logprobs, len(sizes)), sizes
+    sums = np.bincount(np.repeat(np.arange(len(sizes)), sizes), logprobs, len(sizes))
+    return sums.astype(float), sizes
 
 
 def _opening(trace: Trace) -> Trace:
