@@ -170,11 +170,14 @@ def test_a_refit_keeps_no_warning_about_the_old_states(formatted):
     analysis, vectors = formatted
     assert any("formatting" in warning for warning in analysis.warnings)
     many = refit(replace(analysis, embeddings=vectors), KMeans(k_clu=25), Simulation(), 0)
-    few = corpus_of(np.full(10, 48), group=["a", "b"] * 5)
-    underpowered = [warning for warning in analyse(few, vectors, 8).warnings if "Holm" in warning]
-    assert underpowered
+    as_once_worded = [
+        "Under 30 transitions leave states 7, 8, 9, so P is uncertain there.",
+        "By `group`, the questions and random draws allow a pair no p below 0.004, so after Holm's "
+        "correction over 64 cells none of its cells can reach 0.05; that is no evidence that the "
+        "groups are alike.",
+    ]
     of_the_data = "3 of 63 traces have no tokens and are left out."
-    old = [*analysis.warnings, *many.warnings, *underpowered]
+    old = [*(text for text in analysis.warnings if "formatting" in text), *as_once_worded]
     warned = migrate(replace(many, warnings=raised_by(UNKNOWN_SOURCE, [of_the_data, *old])))
     fresh = refit(replace(many, warnings=[]), KMeans(k_clu=1), Simulation(), 0).warnings
     assert refit(warned, KMeans(k_clu=1), Simulation(), 0).warnings == [of_the_data, *fresh]
