@@ -64,6 +64,9 @@ def test_8_bit_products_are_near_and_owe_nothing_to_the_other_tokens():
     found, expected = Int8Linear(plain)(x), plain(x)
     assert ((found - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.015
     torch.testing.assert_close(Int8Linear(plain)(x[:1, 1:2]), found[:1, 1:2])
+    # A channel that is huge but hardly used, as in trained models, leaves the others their bits.
+    plain.weight.data[:, 7], x = 0, torch.randn(8, 256).index_fill(1, torch.tensor(7), 100)
+    assert (Int8Linear(plain)(x) - plain(x)).norm() < 0.08 * plain(x).norm()
 
 
 @pytest.mark.parametrize(("scale", "fits"), [(0.02, True), (1e-5, False), (1e5, False)])
@@ -87,5 +90,5 @@ def test_8_bits_are_refused_where_they_cannot_be_had(monkeypatch):
 
 
 def test_8_bits_are_part_of_the_caches_key_only_when_set():
-    assert Model(int8=True).identity() == Model().identity() | {"int8": True}
+    assert Model(int8=True).identity() == Model().identity() | {"int8": "rotated"}
     assert Model().identity().keys() == {"name", "revision", "dtype"}

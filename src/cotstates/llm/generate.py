@@ -32,7 +32,9 @@ from cotstates.llm.settings import Chat, Generation
 from cotstates.llm.tokens import decode, encode, render_prompt, response_tokens
 from cotstates.traces.thinking import begins_thinking, closing_at
 
-_END_OF_TURN = {"<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<end_of_turn>"}
+_END_OF_TURN = {
+    "<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>", "<end_of_turn>"
+}  # fmt: skip
 SECONDS_AT_RISK = 30
 """How often replies are handed over, with what is written of the unfinished ones."""
 WORTH_KEEPING = 64

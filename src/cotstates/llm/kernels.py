@@ -6,7 +6,8 @@ On a CPU, attention runs in blocks, and weights are laid out once, in 8 bits if 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from math import inf
+from functools import cache
+from math import gcd, inf, sqrt
 from typing import Any, cast
 
 import torch
@@ -27,6 +28,7 @@ QUERY_BLOCK = 64
 USUAL_ROWS = 64
 WORTH_PACKING = 2000
 """To pack the weights takes as long as it saves in reading so many tokens."""
+ROTATED_TOGETHER = 128
 LARGEST, ZERO = 127, 128  # the largest signed byte, and the zero point of an unsigned one
 
 
@@ -156,11 +158,17 @@ class PackedLinear(nn.Module):
 
 
 class Int8Linear(nn.Module):
-    """Symmetric absmax quantisation: 8-bit weights scaled by row, and inputs scaled by token."""
+    """Symmetric absmax quantisation: 8-bit weights scaled by row, and inputs scaled by token.
+
+    A few channels are far larger than the rest, and would leave those no bits. So both sides are
+    first rotated by blocks of a Hadamard matrix, which leaves their product as it is (as in QuaRot,
+    Ashkboos et al., 2024).
+    """
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weights = linear.weight.data.float()
+        self.rotation = _hadamard(gcd(linear.in_features, ROTATED_TOGETHER))
+        weights = self._rotated(linear.weight.data)
         scales = row_scales(weights)
         whole = (weights / scales).round_().to(torch.int8)
         self.packed = torch.ops.onednn.qlinear_prepack(whole, [USUAL_ROWS, linear.in_features])
@@ -168,9 +176,9 @@ class Int8Linear(nn.Module):
         self.bias = linear.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        scales = row_scales(x)
+        scales = row_scales(rotated := self._rotated(x))
         # oneDNN has no fast kernel for signed inputs. Adding a half makes the cast round.
-        whole = (x / scales.float()).add_(ZERO + 0.5).to(torch.uint8)
+        whole = rotated.div_(scales).add_(ZERO + 0.5).to(torch.uint8)
         weights = self.packed, self.scales, self.zeros
         y: Tensor = torch.ops.onednn.qlinear_pointwise(
             whole, 1.0, ZERO, *weights, None, 1.0, 0, x.dtype, "none", [], ""
@@ -178,10 +186,21 @@ class Int8Linear(nn.Module):
         y *= scales
         return y if self.bias is None else y.add_(self.bias)
 
+    def _rotated(self, x: Tensor) -> Tensor:
+        return (x.float().reshape(-1, len(self.rotation)) @ self.rotation).view(x.shape)
+
 
 def row_scales(x: Tensor) -> Tensor:
     """(..., d) -> (..., 1) the divisors that fit each row into 8 bits."""
     return x.abs().amax(dim=-1, keepdim=True).clamp_min_(1e-20) / LARGEST
+
+
+@cache
+def _hadamard(size: int) -> Tensor:
+    """Sylvester's orthonormal matrix, for a power of 2."""
+    if size == 1:
+        return torch.ones(1, 1)
+    return torch.kron(torch.tensor([[1, 1], [1, -1]]) / sqrt(2), _hadamard(size // 2))
 
 
 def _has_plain_layers(network: PreTrainedModel) -> bool:

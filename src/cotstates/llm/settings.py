@@ -99,7 +99,7 @@ class Model:
         """What defines a pinned model's output. A folder is known by its content alone."""
         name = None if is_fingerprint(self.revision) else self.name
         weights = {"name": name, "revision": self.revision, "dtype": self.dtype}
-        return weights | self.chat.key() | ({"int8": True} if self.int8 else {})
+        return weights | self.chat.key() | ({"int8": "rotated"} if self.int8 else {})
 
 
 class Sampling(NamedTuple):
