@@ -58,7 +58,7 @@ class _ScoreReducer:
         # A token is predicted from the activation before it.
         before = torch.cat([w.activations[-len(w.new_ids) - 1 : -1] for w in batch.trace_windows])
         ids = torch.as_tensor(np.concatenate([w.new_ids for w in batch.trace_windows])).long()
-        scores = []
+        scores: list[Tensor] = []
         for activations, tokens in zip(
             before.split(CHUNK_TOKENS), ids.split(CHUNK_TOKENS), strict=True
         ):

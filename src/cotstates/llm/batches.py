@@ -105,6 +105,7 @@ class PaddedBatch:
 
     def __init__(self, network: PreTrainedModel) -> None:
         self._network = network
+        self._rows: list[Row]
         self.clear()
 
     def size(self, lengths: Sequence[int]) -> int:
@@ -142,7 +143,7 @@ class PaddedBatch:
 
     def clear(self) -> None:
         self._cache: Any = DynamicCache(config=self._network.config)
-        self._rows: list[Row] = []
+        self._rows = []
         self._width = 0
 
 

@@ -30,7 +30,7 @@ from cotstates.llm.loading import context_length
 from cotstates.llm.sampling import Sampler
 from cotstates.llm.settings import Chat, Generation
 from cotstates.llm.tokens import decode, encode, render_prompt, response_tokens
-from cotstates.traces.thinking import begins_thinking, closing_at
+from cotstates.traces.thinking import begins_thinking, closed_before
 
 _END_OF_TURN = {
     "<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>", "<end_of_turn>"
@@ -158,7 +158,7 @@ def model_inputs(
         n_tokens = int(np.searchsorted(np.maximum(ends, 1), end, side="right"))
         if cue and think:  # a response that was cut off may have no tag to show that it is open
             text = think + trace.response[:end] + cue
-            cue = closing_at(text, len(text)) + cue
+            cue = closed_before(cue, text, len(text))
         given = encode(tokenizer, prompt + think) + ids[:n_tokens] + encode(tokenizer, cue)
         return ModelInput(given, [], int(ends[n_tokens - 1]) if n_tokens else 0)
 

@@ -143,6 +143,12 @@ def opener_length(response: str) -> int:
     return len(response) - len(response[opener.end() :].lstrip()) if opener else 0
 
 
+def closed_before(cue: str, response: str, offset: int) -> str:
+    """The cue, after whatever closes the thinking at `offset`, which ends in a blank line."""
+    closing = closing_at(response, offset)
+    return closing + cue.lstrip("\n") if closing else cue
+
+
 def closing_at(response: str, offset: int) -> str:
     """The text that would close the thinking which is open at `offset`; empty if none is."""
     whole, so_far = find_thinking(response), find_thinking(response[:offset])

@@ -27,7 +27,7 @@ from cotstates.llm.settings import Generation, LocalGeneration, Model
 from cotstates.traces.grading.graders import grade_response
 from cotstates.traces.records import Trace
 from cotstates.traces.segmentation.split import Segmentation
-from cotstates.traces.thinking import closing_at, has_thinking, thinking_end
+from cotstates.traces.thinking import closed_before, has_thinking, thinking_end
 
 FIRST_TOKEN_LIMIT = 16
 """The tokens that most forced answers fit in, and that a server is asked for at first."""
@@ -178,7 +178,7 @@ def _prefix(trace: Trace, end: int, cue: str) -> TracePrefix:
     """The last step of the thinking may run on into the reply, which holds the answer."""
     if has_thinking(trace.response):
         end = min(end, thinking_end(trace.response))
-    return TracePrefix(trace, end, closing_at(trace.response, end) + cue)
+    return TracePrefix(trace, end, closed_before(cue, trace.response, end))
 
 
 def answer_line(cue: str, written: str) -> AnswerLine:
