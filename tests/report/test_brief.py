@@ -40,6 +40,11 @@ def with_findings(monkeypatch, own_rank, *findings):
     monkeypatch.setattr(registry, "ANALYSERS", [*registry.ANALYSERS, Extra()])
 
 
+def test_rho_comes_before_any_comparison_of_groups(monkeypatch):
+    with_findings(monkeypatch, Rank.COMPARISON, Finding("They differ."))
+    assert "rho = " in brief_of(made_up()).answers[0]
+
+
 def test_the_papers_run_leads_with_rho_beside_its_control():
     run = made_up()
     first = brief_of(run).answers[0]

@@ -41,10 +41,22 @@ class PagedCache:
             self._holders.append((row, place))
         return table
 
-    def write(self, name: Hashable, new: Tensor, pages: Tensor, offsets: Tensor) -> Tensor:
-        """Store (n, heads, width) values at (n,) pages and offsets, and return the pages in use."""
+    def write(
+        self,
+        name: Hashable,
+        new: Tensor,
+        pages: Tensor,
+        offsets: Tensor,
+        *,
+        by_column: bool = False,
+    ) -> Tensor:
+        """Store (n, heads, width) values at (n,) pages and offsets, and return the pages in use.
+
+        `by_column` lays a page out as its transpose, which is what a query is multiplied by.
+        """
         if name not in self.planes:
-            self.planes[name] = new.new_zeros(0, new.shape[1], PAGE, new.shape[2])
+            page = new.new_zeros(1, new.shape[1], PAGE, new.shape[2])
+            self.planes[name] = page.mT.contiguous().mT if by_column else page
         plane = self._grown(name)
         plane[pages, :, offsets] = new
         return plane[: self.n_pages]
@@ -91,9 +103,10 @@ class PagedCache:
         plane = self.planes[name]
         if len(plane) < self.n_pages:
             # Zeros, since attention multiplies what it may not see by 0, and 0 times NaN is NaN.
-            spare = plane.new_zeros(ceil(GROWTH * self.n_pages) - len(plane), *plane.shape[1:])
-            plane = self.planes[name] = torch.cat([plane, spare])
-        return plane
+            shape = ceil(GROWTH * self.n_pages), *plane.shape[1:]
+            self.planes[name] = plane.new_empty_strided(shape, plane.stride()).zero_()
+            self.planes[name][: len(plane)] = plane
+        return self.planes[name]
 
 
 def tokens_that_fit(network: PreTrainedModel) -> int:

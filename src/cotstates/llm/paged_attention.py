@@ -87,15 +87,16 @@ class Pass:
         self._indices: dict[torch.device, _Indices] = {}
         self._masks: dict[tuple[torch.device, int | None], Tensor] = {}
 
-    def store(self, name: Hashable, new: Tensor) -> Tensor:
+    def store(self, name: Hashable, new: Tensor, *, by_column: bool = False) -> Tensor:
         """Cache (n_tokens, heads, width) values of the pass's tokens; returns the whole plane."""
         at = self._on(new.device)
-        return self._cache.write(name, new, at.pages, at.offsets)
+        return self._cache.write(name, new, at.pages, at.offsets, by_column=by_column)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
         """(n_tokens, heads, width) each -> the same. Every layer calls this in its turn."""
         call = next(self._calls)
-        keys, values = self.store(("keys", call), key), self.store(("values", call), value)
+        keys = self.store(("keys", call), key, by_column=True)
+        values = self.store(("values", call), value)
         done, parts = len(self._on_host.is_query), []
         if done:
             parts.append(self._attend_to_pages(query, keys, values, scoring))
@@ -124,7 +125,7 @@ class Pass:
 
         # The heads that share a key stack up as more queries, so that no key is repeated.
         grouped = query[at.queries].transpose(1, 2).reshape(n_rows, heads, -1, width)
-        scores = _products(keys, grouped.index_select(0, at.owners)).mT.contiguous()
+        scores = _products(grouped.index_select(0, at.owners), keys)
         scores = _capped(scores, scoring.softcap).view(n_pages, heads, -1, w, PAGE)
         scores += self._masks[kind]
         tops = scores.amax(-1, keepdim=True)

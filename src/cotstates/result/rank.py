@@ -7,7 +7,7 @@ class Rank(IntEnum):
     """Give one to a `Finding`, as a value that its template leaves out. The lowest comes first."""
 
     EXPERIMENT = 0
-    """The result of what the run was asked to do besides: an intervention, or learning a risk."""
+    """The result of what the run was asked to test: an intervention, a risk, or the paper's rho."""
     COMPARISON = 1
     """How its traces differ: over checkpoints, between groups, around tool calls."""
     DESCRIPTION = 2

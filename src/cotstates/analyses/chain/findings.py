@@ -6,6 +6,7 @@ from cotstates.display.formats import p_value
 from cotstates.result.findings import Finding
 from cotstates.result.links import Steps
 from cotstates.result.method import stored_labeller
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 
 
@@ -14,6 +15,7 @@ def chain_findings(run: Result) -> Iterator[Finding]:
     if stored_labeller(run.settings).has_predefined_states:
         return
     rho, control = run.metrics.get("spearman_rho"), run.metrics.get("control_spearman_rho")
+    rank = Rank.DESCRIPTION if run.settings.get("intervention") else Rank.EXPERIMENT
     if rho is None:
         yield Finding(
             "The paper's test, whether simulated traces keep the real order of the states, cannot "
@@ -38,5 +40,6 @@ def chain_findings(run: Result) -> Iterator[Finding]:
         rho=rho,
         p=p_value(run.metrics.get("spearman_p")),
         control=control,
+        rank=rank,
         steps=[Steps(state=state) for state in run.states["state"].tolist()],
     )
