@@ -53,10 +53,11 @@ class Comparison:
         pdf : bool
             Whether to draw them as PDF too.
         """
-        from cotstates.store.comparison import comparison_output
+        from cotstates.store.comparison import comparison_output, report_urls
 
         found = replace(self._comparison, formats=figure_formats(figures=figures, pdf=pdf))
-        comparison_output(Path(folder)).replace(found.files())
+        output = comparison_output(Path(folder))
+        output.replace(found.files(report_urls(found.sweep.runs, output.folder)))
 
     def __repr__(self) -> str:
         return "\n".join([f"<Comparison of {self._comparison.heading}>", *self.findings])

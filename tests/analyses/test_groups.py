@@ -77,14 +77,14 @@ def test_every_group_is_in_every_table_and_no_pair_is_tested(run):
 
 def test_the_summary_says_who_is_longest_on_what_and_who_is_missing(run):
     summary = " ".join(registry.summarise(run))
-    assert f"on the same questions. Longer than the rest: {LONGEST} (3." in summary
+    assert f"on the same questions. Longer than the rest: `{LONGEST}` (3." in summary
     assert "The ratios are of geometric means." in summary
     assert f"{LONGEST} gives 3" in summary
     assert " to verify (" in summary.partition(" gives ")[2][:20]
-    assert "may be longer: cut (83% cut off)" in summary
-    assert "under 5 questions: few." in summary
+    assert "may be longer: `cut` (83% cut off)" in summary
+    assert "under 5 questions: `few`." in summary
     assert "the 8 groups differ in their shares of" in summary
-    assert f"In {LONGEST}, verify takes" in summary
+    assert f"`verify` steps take a larger share of the tokens in group `{LONGEST}`" in summary
 
 
 def test_a_share_that_one_trace_makes_is_told_with_the_trace(run):

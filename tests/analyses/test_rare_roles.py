@@ -34,7 +34,7 @@ def test_a_run_leads_with_the_rare_role_and_links_to_examples():
         "By the labeller's marks, 8 of 32 traces have trick, in 9 steps. On its 9 held-out "
         "examples, the probe has a recall of 100% ("
     )
-    assert "marks 2.4% as trick (" in summarise(run)[1] and "other" not in summarise(run)[1]
+    assert "marks 2.4% as `trick` (" in summarise(run)[1] and "other" not in summarise(run)[1]
     assert run.metrics["example_recall/trick_low"] < 0.7  # nine examples prove little
     assert run.tables["profile"]["trace_share"].iloc[1] == 8 / 32
     assert manual.undocumented(run.tables) == []

@@ -94,7 +94,7 @@ def check_comparison(page, link):
     page.goto(link)
     page.frame_locator("iframe").locator("#findings").wait_for()
     frame = page.locator("iframe").element_handle().content_frame()
-    assert frame.locator("#findings li").first.inner_text().startswith("Report k_clu = ")
+    assert frame.locator("#findings li").nth(1).inner_text().startswith("Use k_clu = ")
     assert frame.locator("#for-paper blockquote").inner_text().startswith("We used k = ")
     assert frame.locator("#table2 th").all_inner_texts()[:2] == ["Eigenvalues", "States (k)"]
     frame.wait_for_function("document.images[0].naturalWidth > 1000")

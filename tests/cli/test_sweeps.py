@@ -25,7 +25,7 @@ def test_a_sweep_reads_once_shares_its_layouts_and_compares(project, passes, mon
     assert [run.data.metrics["param.clustering.k_clu"] for run in runs] == [3, 10, 3, 10]
 
     project.call("compare", "-o", "first")
-    assert "Report k_clu = " in capsys.readouterr().out
+    assert "Use k_clu = " in capsys.readouterr().out
     project.call("compare", "--experiment", "cotstates", "-o", "second", "--no-figures")
     first, second = (sorted(project.folder.glob(f"{n}/*.csv")) for n in ("first", "second"))
     assert [f.read_text() for f in first] == [f.read_text() for f in second] != []

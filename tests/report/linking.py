@@ -8,7 +8,7 @@ from cotstates.report.page.links import Links
 
 OF_THE_METHOD = re.compile(
     "have not been checked on these traces|which an audit cannot correct|"
-    "^No shares or places are|^There are too few questions|^The paper's test, .* cannot be made"
+    "^No shares or places are|^There are too few questions|^Yu et al.'s test, .* cannot be made"
 )
 """Remarks that are about no step or trace."""
 

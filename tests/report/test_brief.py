@@ -10,6 +10,7 @@ import cotstates as cs
 from cotstates.analyses import registry
 from cotstates.analyses.audit import Audit
 from cotstates.analyses.base import Analyser
+from cotstates.analyses.chain.findings import chain_findings
 from cotstates.report.brief import WIDTH, brief_of
 from cotstates.result.findings import Finding, raised_by
 from cotstates.result.method import Method
@@ -19,7 +20,7 @@ from cotstates.support.notes import Note
 from tests.analyses.audit_runs import filled, mistaken
 from tests.analyses.synthetic import analysed, blobs, corpus_of
 from tests.analyses.trend.test_runs import training
-from tests.report.analyses import made_up, with_settings
+from tests.report.analyses import made_up, with_settings, with_table
 
 JARGON = r"\brho\b|silhouette|[Ss]imulated|[a-z]+_[a-z]+|Holm|\b[Ss]tates? \d"
 
@@ -52,9 +53,9 @@ def test_the_papers_run_leads_with_rho_beside_its_control():
     assert f"token counts alone get {run.metrics['control_spearman_rho']:.2f}" in first
     assert "80 traces (53 right, 24 wrong, 3 cut off)" in printed(run)
     assert f"How far to trust it: {run.verdict}" in printed(run)
-    (moves,) = (each for each in registry.summarise(run) if each.startswith("Which state"))
-    assert "differs between right and wrong traces at equal length" in moves
-    assert f"token counts alone (p = {run.metrics['control_correct_p']:.3g})" in moves
+    (moves,) = (each for each in registry.summarise(run) if each.startswith("Right and wrong"))
+    assert "traces move between states differently at equal length" in moves
+    assert moves.endswith(f"(p = {run.metrics['control_correct_p']:.3g}).")
     assert "read by reader, a stand-in for their" in printed(with_settings(run, stand_in=True))
     assert "cannot be made: it needs 3 states" in brief_of(made_up(k=2)).answers[0]
 
@@ -66,13 +67,28 @@ def test_rho_is_dismissed_only_if_the_control_matches_it(control, is_dismissed):
     assert ("no sign of reasoning" in first) == is_dismissed
 
 
+@pytest.mark.parametrize(
+    ("k", "p", "opening"),
+    [
+        (5, 0.0167, "The states pass Yu et al.'s test, but a count of tokens does as well"),
+        (5, 0.0833, "The states do not pass"),
+        (4, 0.0833, "These 4 states are too few to pass"),
+    ],
+)
+def test_the_conclusion_on_rho_comes_before_its_numbers(k, p, opening):
+    metrics = {**made_up().metrics, "spearman_rho": 0.9, "control_spearman_rho": 1, "spearman_p": p}
+    states = made_up().states.reindex(range(k)).assign(ranked=True)
+    (found,) = chain_findings(replace(with_table(made_up(), states=states), metrics=metrics))
+    assert found.sentence().startswith(opening) and found.sections[0].id == "chain"
+
+
 def test_roles_with_groups_lead_with_the_difference_in_plain_words():
     run = mistaken()
     shares = run.tables["profile"].query("outcome == '' and group != ''")
     first = brief_of(run).answers[0]
-    role = re.match(r"By the labeller's marks, in a, (\w+) takes (more|less) of the", first)[1]
+    role = re.match(r"Steps marked `(\w+)` take a \w+ share of the tokens in group `a`", first)[1]
     own = shares[shares["state"] == run.states["name"].tolist().index(role)]["token_share"]
-    said = re.search(r"than in b: ([\d.]+)% against ([\d.]+)% \(gap ([\d.]+) points", first)
+    said = re.search(r"than in `b`: ([\d.]+)% against ([\d.]+)% \(gap ([\d.]+) points", first)
     a, b, gap = map(float, said.groups())
     assert [a, b] == pytest.approx(100 * own.to_numpy(), abs=0.5)
     assert abs(a - b) == pytest.approx(gap, abs=0.11)
@@ -82,7 +98,7 @@ def test_roles_with_groups_lead_with_the_difference_in_plain_words():
 
 def test_checkpoints_lead_with_the_trend_and_show_its_curves():
     brief = brief_of(training())
-    assert re.search(r"the share of \w+ .* (rises|falls) at group 200: from", brief.answers[0])
+    assert re.search(r"marked `\w+` (rises|falls) at checkpoint 200: from", brief.answers[0])
     assert list(brief.table.heads[1:]) == ["50", "100", "200", "1000"]
     assert not re.search(JARGON, printed(training()))
 
@@ -143,7 +159,7 @@ def test_a_warning_calls_a_state_by_its_present_name_also_once_stored(tmp_path):
     named = cs.load_run(tmp_path).with_names({0: "a", 1: "b", 2: "{loop}"})
     assert not re.search(r"[Ss]tates? \d", " ".join([*named.warnings, named.verdict]))
     assert "Warning: {loop} comes almost wholly" in printed(named)
-    assert any("too rare" in each for each in named.warnings) and "rare" not in printed(named)
+    assert any("out of" in each for each in named.warnings) and "out of" not in printed(named)
     assert named.with_names({0: "", 1: "", 2: ""}).warnings == run.warnings
 
 

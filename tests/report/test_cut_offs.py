@@ -47,7 +47,7 @@ def test_shares_are_those_of_the_finished_traces_and_say_so():
     analysis = run(6)
     assert analysis.states["token_share"][2] == pytest.approx(0.2)
     assert "the 10 traces that finished" in analysis.summary[0]
-    assert "20% to verify" in analysis.summary[0]
+    assert "20% to `verify`" in analysis.summary[0]
     for text in (printed(analysis), render_page(analysis, {})):
         assert "The shares are those of the 10 traces that finished." in words(text)
 

@@ -73,6 +73,8 @@ def print_decision(folders: Sequence[Path], top: Path, failed: Sequence[str] = (
     counts = Counter(w for run in collection.runs() for w in urgent_warnings(run.result))
     for text, n in counts.most_common(MOST_SHARED_WARNINGS):
         lines += warning_lines(f"{text} ({n} of {counted(len(folders), 'run')})", width)
+    if n_more := sum(n for _, n in counts.most_common()[MOST_SHARED_WARNINGS:]):
+        lines.append(Text(f"The runs' own reports have {counted(n_more, 'more warning')}."))
     print_lines([Text(), *lines, Text()] if lines else [Text()], console)
     console.out(f"For all findings, tables and figures: cotstates compare {shlex.quote(str(top))}")
 

@@ -34,6 +34,11 @@ def group_title(name: str) -> str:
     return f"group {name}" if is_bare_number(name) else name
 
 
+def quoted_group(name: str, noun: str = "") -> str:
+    """For a finding, in which a name such as `direct` would be read as a word."""
+    return group_title(name) if is_bare_number(name) else f"{noun} `{name}`".lstrip()
+
+
 def numbered_by_position(analysis: Result) -> bool:
     """A taxonomy's roles keep their numbers in every run, so these say nothing of order."""
     return not stored_labeller(analysis.settings).has_fixed_numbers

@@ -25,6 +25,14 @@ _NOTES = {
 }
 
 
+MARKED = "steps marked `{state}`"
+
+
+def steps_of_a_state(basis: Basis) -> str:
+    """Part of a finding's template. It says so where the role is only a labeller's mark."""
+    return MARKED if basis in (Basis.MARKS, Basis.USUAL_ERROR) else "`{state}` steps"
+
+
 def basis_of(run: Result) -> Basis:
     return Basis(run.tables["profile"]["basis"].iloc[0] if "profile" in run.tables else "states")
 

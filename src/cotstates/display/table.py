@@ -65,6 +65,11 @@ class Table:
         name = self.shown.columns[column]
         return name in self.texts or (column < self.n_keys and name not in self.numbers)
 
+    def has_values(self, row: Sequence[str], part: Sequence[int]) -> bool:
+        """Whether a row has more than its keys in one part of a split table."""
+        values = [row[column] for column in part if column >= self.n_keys]
+        return any(values) or not values
+
     def columns(self, room: float, gap: float, width: Width) -> Columns:
         """A table wider than `room` goes in several parts, so that no number is cropped."""
         blocks: list[list[int]] = []
@@ -96,6 +101,7 @@ class Table:
             header, *body = (
                 [Text("\n".join(lines_of(row[c], columns.widths[c], cell_len))) for c in part]
                 for row in self.rows()
+                if self.has_values(row, part)
             )
             table = rich.table.Table(
                 box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True

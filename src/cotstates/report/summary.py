@@ -55,7 +55,9 @@ def print_summary(run: Result, console: Console) -> None:
 def size_of(run: Result) -> str:
     """Such as "600 traces, 4,211 steps, 5 states"."""
     sizes = {"trace": len(run.tables["traces"]), "step": len(run.steps), "state": len(run.states)}
-    return ", ".join(counted(n, noun) for noun, n in sizes.items())
+    n_empty = int((run.states["n_steps"] == 0).sum())
+    empty = f" ({n_empty} with no step)" * bool(n_empty)
+    return ", ".join(counted(n, noun) for noun, n in sizes.items()) + empty
 
 
 def what_states_are(run: Result) -> str:

@@ -6,7 +6,7 @@ from string import Formatter
 from typing import Any, Self, TypeVar
 from uuid import uuid4
 
-from cotstates.result.links import Steps
+from cotstates.result.links import PageSection, Steps
 from cotstates.result.rank import Rank
 from cotstates.stats.estimate import Estimate
 from cotstates.support.notes import Note
@@ -60,6 +60,10 @@ class Finding:
             *(Steps(trace_ids=[trace_id]) for trace_id in dict.fromkeys(self.trace_ids)),
             *(Steps(state=state) for state in dict.fromkeys(self.states)),
         ]
+
+    @property
+    def sections(self) -> list[PageSection]:
+        return list(self._cited(PageSection))
 
     @property
     def rank(self) -> Rank | None:

@@ -10,6 +10,14 @@ Outcome = Literal["", "right", "wrong", "ungraded", "cut", "finished"]
 Order = Literal["", "surprising", "typical", "longest", "loops", "highest", "lowest", "noted"]
 
 
+@dataclass(frozen=True)
+class PageSection:
+    """A section of the report that shows a claim better than any steps do."""
+
+    id: str
+    called: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Steps:
     """The steps that meet all the conditions given; whole traces, if none is about steps."""

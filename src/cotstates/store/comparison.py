@@ -1,8 +1,10 @@
 """A comparison's runs, from folders, from memory or as MLflow gave them; and its folder."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import quote
 
 from cotstates.analyses.sweeps.runs import ComparedRun
 from cotstates.errors import CotstatesError, require
@@ -78,6 +80,16 @@ class RunCollection:
 def comparison_output(folder: Path) -> Output:
     """The files of the comparison in a folder."""
     return Output(folder, "compare")
+
+
+def report_urls(runs: Sequence[ComparedRun], folder: Path) -> dict[str, str]:
+    """By id, the reports of the runs that came from folders, as a page in `folder` reaches them."""
+    reports = {run.run_id: Path(run.run_id, "report.html") for run in runs}
+    return {
+        run_id: quote(os.fsencode(os.path.relpath(report.resolve(), folder.resolve())))
+        for run_id, report in reports.items()
+        if report.is_file()
+    }
 
 
 def job_folders(top: Path) -> list[Path]:

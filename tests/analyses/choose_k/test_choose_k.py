@@ -76,7 +76,7 @@ def with_states(states):
         ({2: "flat", 3: "deep"}, 3, "sweep clustering.k_clu=3,4,5.", "did not try k = 4"),
         ({3: "deep", 8: "flat"}, 3, "sweep clustering.k_clu=3,4,5.", "did not try k = 4"),
         ({3: "flat", 5: "flat"}, 5, "no natural clusters", "none of k = 3 and 5 gave"),
-        ({4: "flat", 6: "flat"}, 4, "4 is the nearest tried to the paper's 5", "by choice"),
+        ({4: "flat", 6: "flat"}, 4, "4 is the nearest to Yu et al.'s 5.", "by choice"),
         ({2: "flat", 3: "unclear"}, 3, "is too weak", "gave clear evidence"),
         ({2: None, 3: None}, 3, "an earlier version", "could not test"),
         ({4: "deep"}, 4, "sweep clustering.k_clu=2,3,4,5,6,8", "did not test"),
@@ -85,8 +85,9 @@ def with_states(states):
 )
 def test_every_sweep_over_k_ends_in_one_k_to_report(depths, k, told, for_paper):
     comparison = compare_runs([at_k(*item) for item in depths.items()])
-    assert comparison.findings[0].startswith(f"Report k_clu = {k}. That is the number of states")
-    assert told in comparison.findings[1]
+    assert comparison.findings[1].startswith(f"Use k_clu = {k}, the number of states.")
+    assert told in " ".join(comparison.findings[:2])
+    assert ("test cannot be passed" in comparison.for_paper) == (k < 5)
     assert comparison.for_paper.startswith(f"We used k = {k} states")
     assert for_paper in comparison.for_paper
     assert comparison.recommended.get(K_CLU) == (None if "by choice" in comparison.for_paper else k)
@@ -104,11 +105,11 @@ def test_most_seeds_and_all_other_settings_must_agree():
 
     assert (seeded("deep", "deep", "flat"), seeded("deep", "flat", "flat")) == (3, 2)
     finer = with_sizes("deep", "flat", "deep", "deep")
-    assert finer.findings[0].startswith("Report k_clu = 2 and k_eig = 16.")
-    assert "split further only with k_eig=16" in finer.findings[1]
+    assert finer.findings[1].startswith("Use k_clu = 2, the number of states, and k_eig = 16,")
+    assert "split further only with k_eig=16" in finer.findings[0]
     split = with_sizes("deep", "flat", "flat", "flat")
     assert split.recommended.get(K_CLU) is None
-    assert "with k_eig=8, but none that all settings share" in split.findings[1]
+    assert "with k_eig=8, but none that all settings share" in split.findings[0]
 
 
 def test_a_k_with_a_rare_state_is_passed_over_or_else_that_state_is_named():
@@ -116,11 +117,15 @@ def test_a_k_with_a_rare_state_is_passed_over_or_else_that_state_is_named():
     outliers = with_states(1 * ids.isin(ids.unique()[:7]))
     rare = at_k(5, "deep", analysis=outliers)
     passed_over = compare_runs([at_k(3, "flat"), rare])
-    assert "3 is the nearest to the paper's 5 at which no state is rare" in passed_over.findings[1]
+    assert passed_over.findings[0].startswith("No natural number of states was found")
+    assert "5 with no rare state (one that under 10 questions reach" in passed_over.findings[1]
+    assert passed_over.findings[2].endswith("a perfect rho has p = 0.33.")
+    flat = compare_runs([at_k(3, "flat"), at_k(5, "flat", analysis=outliers)]).brief_table
+    assert flat.shown["Verdict"].tolist() == ["no valley", "no valley, rare state"]
     assert passed_over.tables["choice"].values["rarest_state_questions"][1] == 7
     assert "few questions" not in passed_over.for_paper
     named = compare_runs([at_k(3, "deep", analysis=outliers), rare])
-    assert named.findings[0].startswith("Report k_clu = 5.")
+    assert named.findings[1].startswith("Use k_clu = 5,")
     assert named.findings[2].startswith("State 1 rests on few questions (7 of 80 reach")
     assert "State 1 rests on few questions, so we do not interpret it." in named.for_paper
 
@@ -137,7 +142,9 @@ def test_a_sweep_over_k_eig_alone_decides_and_says_what_it_changed():
     for other, words in ((states, "the same states"), (states // 2, "states that differ")):
         runs = [at_k(4, "flat", {K_EIG: 16}, with_states(other)), at_k(4, "flat", {K_EIG: 64})]
         comparison = compare_runs(runs)
-        assert comparison.findings[0].startswith("Report k_clu = 4 and k_eig = 64.")
+        assert comparison.findings[1].startswith(
+            "Use k_clu = 4, the number of states, and k_eig = 64"
+        )
         assert f"We kept 64 eigenvalues; 16 gave {words}" in comparison.for_paper
 
 
@@ -167,7 +174,7 @@ def test_the_terminal_gives_a_short_decision_and_names_the_jobs_that_failed():
     assert len(printed(comparison.print_decision).splitlines()) <= 12
     brief, whole = printed(comparison.print), printed(comparison.print, verbose=True)
     assert len(brief.splitlines()) <= 30 < len(whole.splitlines())
-    assert "as failed: k_clu=8" in brief and "5 (report this)" in brief
+    assert "as failed: k_clu=8" in brief and "5 (use this)" in brief
     assert "Silhouette" in whole and "Silhouette" not in brief
 
 

@@ -8,7 +8,10 @@ from tests.analyses.made_up_sweeps import run
 from tests.analyses.synthetic import blobs, corpus_of
 from tests.report.analyses import analyse, made_up, with_settings
 
-AS_WELL = "An untrained reader and a count of tokens do as well as the model, so the states are no"
+AS_WELL = (
+    "The states are no evidence of what the model has learnt: those from an untrained model and a "
+    "count of tokens do as well on Yu et al.'s test (rho)"
+)
 READERS = {
     "token_count": {"kind": "token_count"},
     "random_weights": {"kind": "spectral", "random_weights": True},
@@ -45,8 +48,8 @@ def test_the_result_follows_the_truth():
     clock, roles = ablation(0, reads_roles=False), ablation(0, reads_roles=True)
     assert clock.findings[0].startswith(AS_WELL) and clock.for_paper.startswith(AS_WELL)
     assert roles.findings[0] == (
-        "The model does better than an untrained reader and a count of tokens in agreement with "
-        "the step labels, so the states hold something that it has learnt."
+        "The states hold something that the model has learnt: they beat those from an untrained "
+        "model and a count of tokens at matching the labels."
     )
 
 
@@ -55,8 +58,8 @@ def test_the_result_follows_the_truth():
     [
         (1.0, 0.01, 0.9, AS_WELL),
         (0.6, 0.01, 0.3, AS_WELL),
-        (1.0, 0.01, 0.3, "better than an untrained reader in rho, but a count of tokens does as"),
-        (1.0, 0.2, 0.3, "the model's lead over an untrained reader may be chance"),
+        (1.0, 0.01, 0.3, "untrained model on Yu et al.'s test (rho), but those from a count of"),
+        (1.0, 0.2, 0.3, "their lead over those from an untrained model may be chance"),
     ],
 )
 def test_a_lead_must_be_more_than_noise_and_chance(reseeded, p, untrained, words):
@@ -76,8 +79,13 @@ def test_the_exceptions_are_named_and_not_the_majority():
     runs.append(variant("per_step", spearman_rho=-0.7, clock_kappa=0.1))
     comparison = compare_runs(runs)
     text = " ".join(comparison.findings)
-    assert "none moves the states by more than noise, and only per_step lowers rho" in text
-    assert "how far along the trace is, except with per_step." in text
+    assert comparison.findings[1:4] == [
+        "Without the running sum over earlier steps, the states do worse on Yu et al.'s test "
+        "(rho -0.70) and no longer mostly track position in the trace.",
+        "In every other variant, the states mostly track position.",
+        "No change of method gives clearly different states.",
+    ]
+    assert comparison.heading == "An ablation of Yu et al.'s method: 8 runs"
     assert "log1p" not in text and "variant changes" not in text
     assert [row[0] for row in comparison.tables["ablation"].rows()[1:5]] == [
         *("paper", "projection_seed", "random_weights", "token_count")
@@ -91,8 +99,8 @@ def test_each_model_gets_its_own_result_where_they_differ():
         for name, rho in (("paper", 1.0), ("random_weights", untrained))
     ]
     first, second, *rest = compare_runs(runs).leading
-    assert first.startswith("With a and b: An untrained reader does as well")
-    assert second.startswith("With c: The model does better")
+    assert first.startswith("With a and b: The states are no evidence")
+    assert second.startswith("With c: The states hold something")
     assert any("Add projection_seed" in finding for finding in rest)
 
 

@@ -12,9 +12,13 @@ def say(clock, length, from_labels=False, from_token_counts=False, **others):
 @pytest.mark.parametrize(
     ("clock", "length", "phrase"),
     [
-        (0.83, 0.25, "mostly track position in the trace: "),
+        (0.83, 0.25, "mostly track position in the trace (kappa 0.83, where"),
         (0.01, 0.71, "mostly track step length"),
-        (0.3, 0.3, "partly track position in the trace and step length"),
+        (
+            0.25,
+            0.35,
+            "(kappa 0.25, where 0 is not at all and 1 wholly) and step length (kappa 0.35)",
+        ),
         (-0.001, 0.18, "0.00 and 0.18, where 0 is not at all and 1 wholly), which alone does not"),
     ],
 )

@@ -32,8 +32,8 @@ def test_the_largest_shares_carry_their_states_and_estimates(run):
     assert shares.states == [COMPUTE, VERIFY, PLAN]
     assert [each.value for each in shares.estimates] == pytest.approx([0.6, 0.3, 0.1])
     assert {each.n_questions for each in shares.estimates} == {40}
-    assert "give 60% to compute (" in shares.sentence(ROLES)
-    assert "give 60% to sums (" in shares.sentence(["plan", "sums", "verify"])
+    assert "give 60% to `compute` (" in shares.sentence(ROLES)
+    assert "give 60% to `sums` (" in shares.sentence(["plan", "sums", "verify"])
 
 
 def test_a_difference_between_groups_is_in_points(run):
@@ -42,5 +42,7 @@ def test_a_difference_between_groups_is_in_points(run):
     )
     (points,) = found.estimates
     assert points.low < 30 < points.high
-    said = "verify takes more of the tokens than in hasty: 45% against 15% (gap 30 points, "
-    assert found.sentence(ROLES).startswith(f"In {CAREFUL}, {said}")
+    assert found.sentence(ROLES).startswith(
+        f"`verify` steps take a larger share of the tokens in group `{CAREFUL}` than in `hasty`: "
+        "45% against 15% (gap 30 points, "
+    )

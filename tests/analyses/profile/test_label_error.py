@@ -66,7 +66,7 @@ def test_with_no_known_error_the_share_is_called_the_labellers():
     run = marked()
     said = [each.sentence(ROLES) for each in registry.findings_of(run) if each.states]
     assert all("labeller" in sentence for sentence in said)
-    assert any("the labeller marks 49% as compute" in sentence for sentence in said)
+    assert any("the labeller marks 49% as `compute`" in sentence for sentence in said)
     assert render_page(run, {}).count("the share that the labeller marks") == 2
 
 

@@ -48,8 +48,10 @@ def training(steps=STEPS):
 
 def test_a_run_says_what_changed_and_gives_steps_of_the_same_questions_to_read():
     run = training()
-    (said,) = [text for text in run.with_names({2: "check"}).summary if "share of check" in text]
-    assert said.startswith("By the labeller's marks") and " rises at group 200: from " in said
+    (said,) = [
+        text for text in run.with_names({2: "check"}).summary if "marked `check` rises" in text
+    ]
+    assert said.startswith("The token share of steps marked") and "at checkpoint 200: from " in said
     assert "That holds among traces of equal length" in said
     assert "no lasting trend is shown in length, accuracy or any other" in " ".join(run.summary)
 
@@ -91,7 +93,7 @@ def test_compare_follows_a_sweep_over_checkpoints_in_their_order():
     ]
     trend = comparison.tables["trend"].values.set_index("measure")
     assert trend.loc["token_share/verify", "change_at"] == 200
-    assert any("share of verify" in finding for finding in comparison.findings)
+    assert any("marked `verify`" in finding for finding in comparison.findings)
     history = json.loads(comparison.files()["metrics_by_step.json"])
     assert history["trend/accuracy"] == [[step, 0.5] for step in STEPS]
     (line, *_) = made_up_sweeps.drawn(comparison)["metric_accuracy"].child_axes[0].lines
@@ -135,7 +137,7 @@ def test_an_interval_that_runs_off_its_panel_is_marked():
 
 def test_a_run_tells_of_length_once():
     (said,) = [text for text in training().summary if " in length" in text]
-    assert "no lasting trend" in said
+    assert "no lasting trend" in said and "One is not ruled out: accuracy may have changed" in said
 
 
 @pytest.mark.slow

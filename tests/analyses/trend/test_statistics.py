@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import fisher_exact
 
 from cotstates.analyses.trend.findings import shown_changes
 from cotstates.analyses.trend.fitting import fit_trends
 from cotstates.analyses.trend.history import history_of
+from cotstates.analyses.trend.spike import accuracy_spike
 from cotstates.stats.trend import Curve
 from tests.analyses import trend_trials
 from tests.analyses.trend_trials import AT, MOVED, Training
@@ -71,6 +73,23 @@ def test_a_transient_is_put_down_to_headings_only_where_they_make_it(is_layout):
     (row,) = shown_changes(tables)
     assert (row["first"], row["last"], row["no_headings_p"] > 0.05) == (500, 500, is_layout)
     assert tables["trend"].set_index("measure").loc[MOVED, "change_low"] >= -1
+
+
+def spike_in(accuracies, n=20):
+    return accuracy_spike(pd.DataFrame({"value": accuracies, "n_questions": n}))
+
+
+def test_one_checkpoints_accuracy_is_flagged_by_the_weaker_of_its_two_tests():
+    accuracies = np.array([0.5, 1, 0.55, 0.55, 0.55, 0.45, 0.45, 0.45, 0.65, 0.4])
+    p = 2 * 8 * fisher_exact([[20, 0], [11, 9]], "greater").pvalue
+    assert spike_in(accuracies) == spike_in(1 - accuracies) == (1, pytest.approx(p))
+    assert spike_in([0, 0, 0.5, 1, 1], n=500) is None
+
+
+@pytest.mark.parametrize("n", [20, 500])
+def test_accuracy_is_seldom_flagged_by_chance(n):
+    draws = np.random.default_rng(n).binomial(n, 0.5, (100, 10)) / n
+    assert np.mean([spike_in(each, n) is not None for each in draws]) <= 0.05
 
 
 def test_a_break_at_the_end_is_no_transient():

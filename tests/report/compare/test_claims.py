@@ -45,7 +45,7 @@ def test_a_clock_whose_wrong_traces_are_longer_shows_nothing_but_position():
     found = holds(*clocks(replace(corpus, traces=traces), (3, 4)))
     assert {text for text, extent in found.items() if extent != "never"} == {
         POSITION,
-        "the states are stable when refitted",
+        "the states are stable when refitted on half of the questions",
     }
     assert RIGHT_AND_WRONG in found
 
@@ -111,7 +111,7 @@ def test_a_sweep_of_untrained_readers_alone_finds_nothing_of_the_model():
     untrained = with_settings(made_up(), embedding={"kind": "pooled", "random_weights": True})
     runs = [run({K_CLU: k}, untrained, chain_gain_beyond_counts_low=0.1) for k in (3, 5)]
     (sentence,) = (finding for finding in compare_runs(runs).findings if MEMORY in finding)
-    assert sentence.startswith("Found even with an untrained reader")
+    assert sentence.startswith("Found even with an untrained model")
 
 
 def test_a_running_sum_is_never_credited_with_memory():
@@ -120,7 +120,7 @@ def test_a_running_sum_is_never_credited_with_memory():
 
 @pytest.mark.parametrize(
     ("control", "opening"),
-    [(0.1, "Found even with an untrained reader"), (-0.1, "True in every run")],
+    [(0.1, "Found even with an untrained model"), (-0.1, "True in every run")],
 )
 def test_a_finding_is_the_models_only_if_an_untrained_reader_lacks_it(control, opening):
     comparison = variants("pooled", paper=0.1, middle_layer=0.1, random_weights=control)

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from cotstates.errors import CotstatesError
 from cotstates.report.compare import compare_runs
+from cotstates.store.comparison import report_urls
 from tests.analyses.made_up_sweeps import K_CLU, K_EIG, drawn, run
 from tests.report.analyses import made_up, with_every_table, with_roles, with_settings, with_table
 
@@ -203,6 +204,21 @@ def test_a_narrow_terminal_crops_no_number(sweep):
     assert "…" not in text
 
 
+def test_a_part_of_a_split_table_has_no_row_that_is_empty_there():
+    positions = compare_runs([run({K_CLU: k}, made_up(k=k)) for k in (2, 4)]).tables["table2"]
+    last = [*range(positions.n_keys), positions.shown.shape[1] - 1]
+    assert [positions.has_values(row, last) for row in positions.rows()[1:]] == [0, 0, 1, 1]
+
+
+def test_the_page_links_to_the_reports_of_runs_in_folders(tmp_path):
+    (tmp_path / "a #1").mkdir()
+    (tmp_path / "a #1/report.html").touch()
+    runs = [replace(run({K_CLU: 2}), run_id=str(tmp_path / "a #1")), run({K_CLU: 4})]
+    files = compare_runs(runs, formats=()).files(report_urls(runs, tmp_path / "out"))
+    links = re.findall(r'<a href="([^#"]+)"[^>]*>([^<]*)', files["comparison.html"].decode())
+    assert links == [("../a%20%231/report.html", "k_clu=2")]
+
+
 def test_table_2_leads_with_rho_and_says_once_what_all_rows_share():
     runs = [run({K_CLU: k}, made_up(k=k)) for k in (2, 4)]
     positions = compare_runs(runs).tables["table2"]
@@ -219,7 +235,7 @@ def test_files_of_one_name_are_told_apart_by_their_folders(form):
 
 def test_controls_cut_offs_and_a_changed_baseline_are_noted():
     paper = run({"variant": "paper", "embedding": "spectral", K_EIG: 64})
-    assert not any(words in notes([paper]) for words in ("random", "cut off", "not the paper"))
+    assert not any(words in notes([paper]) for words in ("random", "cut off", "not Yu et al."))
     assert "method here: embedding=pooled" in notes(
         [run({"variant": "paper", "embedding": "pooled"})]
     )

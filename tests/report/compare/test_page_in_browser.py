@@ -45,11 +45,14 @@ def test_an_ablation_has_its_result_and_its_exception_on_the_first_screen(opened
     runs = [variant(name, spearman_rho=1, clock_kappa=0.9) for name in usual]
     page = opened([*runs, variant("per_step", spearman_rho=0, clock_kappa=0.1)], formats=())
     findings = page.locator("#findings").inner_text()
-    assert findings.startswith(AS_WELL) and "except with per_step" in findings
+    assert findings.startswith(AS_WELL) and "Without the running sum" in findings
     assert "log1p" not in findings
     paper = page.locator("#for-paper").bounding_box()
     assert paper["y"] + paper["height"] < page.locator("#ablation").bounding_box()["y"] < 768
     assert page.evaluate(HIDDEN) == []
+    assert page.locator("#ablation table:visible").count() == 1
+    page.locator("nav a", has_text="Metrics").first.click()
+    assert page.locator("#metrics").bounding_box()["y"] < 768
     page.set_viewport_size({"width": 200, "height": 800})
     assert page.evaluate(HIDDEN), "the check must be able to fail"
 

@@ -217,8 +217,8 @@ def test_a_trend_links_to_each_side_of_its_break():
     verifies = run.steps[run.steps["state"] == 2]
     n_before = verifies["group"].isin(["step_50", "step_100"]).sum()
     before, after = Links(run, TraceStates.of(run)).of_finding(found.links)
-    assert f"verify in groups 50 to 100<small>{n_before} steps" in before
-    assert f"verify in groups 200 to 1000<small>{len(verifies) - n_before} steps" in after
+    assert f"verify in checkpoints 50 to 100<small>{n_before} steps" in before
+    assert f"verify in checkpoints 200 to 1000<small>{len(verifies) - n_before} steps" in after
 
 
 @pytest.mark.parametrize("path", [[2, 0], [0, 1, 2], [1, 3, 1], [2, 0, 2, 0]])

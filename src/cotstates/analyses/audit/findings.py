@@ -25,8 +25,8 @@ def audit_findings(run: Result) -> Iterator[Finding]:
         )
     elif basis_of(run) != Basis.STATES and run.tables["profile"]["token_share"].notna().any():
         yield Finding(
-            "The labeller's marks have not been checked on these traces: `cotstates audit` "
-            "corrects the shares and their differences.",
+            "The labeller's marks have not been checked on these traces. To check them and "
+            "correct the shares, run `cotstates audit`.",
             rank=Rank.LIMIT,
         )
 

@@ -31,7 +31,7 @@ METRICS = {
         "how well simulated traces keep the real order of the states", "higher", BOTH,
         control="control_spearman_rho", always_shown=True, amend=_with_test,
         asks="Does the chain replay the order of the states?",
-        guide="This is the paper's rho, a rank correlation from -1 to 1. Any states that follow "
+        guide="This is Yu et al.'s rho, a rank correlation from -1 to 1. Any states that follow "
         "position score near 1, so it shows something only where it beats token counts. "
         "p is the share of random orders that are as far from 0.",
     ),

@@ -193,9 +193,9 @@ def _caveats(corpus: Corpus, states: pd.DataFrame, simulation: Simulation) -> li
             f"With fewer than {MIN_QUESTIONS} questions there are no estimates: what is shown "
             "describes these traces alone."
         )
-    rare = f"too rare for {{its}} of the transition matrix to be trusted (under {FEW_COUNTS} seen)."
     by_state = {
-        "{states} {are} " + rare: states.few_counts,
+        f"Under {FEW_COUNTS} transitions out of {{states}} were seen, too few to trust {{its}} of "
+        "the transition matrix.": states.few_counts,
         f"Simulated traces expect under {MIN_VISITS} visits to {{states}}, which rho leaves out.": (
             ~states.ranked
         ),
@@ -208,8 +208,8 @@ def _caveats(corpus: Corpus, states: pd.DataFrame, simulation: Simulation) -> li
     has_steps = states.real_position.notna()
     for template, affected in by_state.items():
         if found := [State(int(state)) for state in np.flatnonzero(affected & has_steps)]:
-            are, its = ("is", "its row") if len(found) == 1 else ("are", "their rows")
-            caveat = Finding(template, states=found, are=are, its=its, rank=Rank.DETAIL)
+            its = "its row" if len(found) == 1 else "their rows"
+            caveat = Finding(template, states=found, its=its, rank=Rank.DETAIL)
             caveats.append(RunWarning.of(caveat))
     return caveats
 

@@ -86,7 +86,8 @@ def _claims() -> Iterator[Claim]:
         "rho is higher than token counts give",
         "spearman_rho above its control",
         _rho_beats_its_control,
-        denial="the states keep their order (rho) no better than a token count does",
+        denial="on Yu et al.'s test of their order (rho), the states do no better than a count of "
+        "tokens",
         place=_CLAIMS_PLACE,
     )
     for metric, text in _GAINS.items():
@@ -123,7 +124,7 @@ def _cautions(sweep: Sweep, metric: str) -> Iterator[str]:
     if metric in _GAINS and any(map(_has_running_sums, sweep.runs)):
         yield (
             f"With embedding=spectral, {metric} is no evidence of memory: each vector is a running "
-            "sum that holds the one before, so an untrained reader gains too."
+            "sum that holds the one before, so an untrained model gains too."
         )
     if metric == "spearman_rho" and "simulation" in sweep.varied_groups:
         yield "The simulation's settings can move spearman_rho, but never the states."

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cotstates.analyses.chain.findings import least_p
 from cotstates.analyses.choose_k.rule import (
+    FEW_QUESTIONS,
     K_CLU,
     MIN_QUESTIONS,
     PAPERS_K,
@@ -12,6 +14,7 @@ from cotstates.analyses.choose_k.rule import (
     KVerdict,
     Support,
     k_to_report,
+    least_reach,
     natural_k,
     nearest_to_the_papers,
     not_ruled_out,
@@ -23,7 +26,7 @@ from cotstates.analyses.sweeps.runs import ComparedRun
 from cotstates.display.formats import span
 from cotstates.embedding.spectral import Spectral
 from cotstates.result.findings import Finding
-from cotstates.stats.estimate import Estimate, columns_of
+from cotstates.stats.estimate import ALPHA, Estimate, columns_of
 
 K_EIG = "embedding.k_eig"
 PAPERS_K_EIG = Spectral.k_eig
@@ -51,23 +54,19 @@ def decide(sweep: Sweep, k_sweeps: Sequence[KSweep]) -> Decision | None:
         reasons = [_not_compared(k, len(set(tried.values())))]
     else:
         return None
-    answer = Finding(
-        "Report k_clu = {k}. That is the number of states into which the steps are sorted.", k=k
-    )
+    use, values = "Use k_clu = {k}, the number of states", {"k": k}
     sizes = {int(size) for run in at_k if (size := run.config.get(K_EIG, "")).isdecimal()}
     if sizes and K_EIG in sweep.axes:
         k_eig = min(sizes, key=lambda size: (abs(math.log(size / PAPERS_K_EIG)), size))
-        answer = Finding(
-            "Report k_clu = {k} and k_eig = {k_eig}. That is {k} states, from {k_eig} eigenvalues "
-            "of each step's activations.",
-            k=k,
-            k_eig=k_eig,
-        )
+        use += ", and k_eig = {k_eig}, the eigenvalues kept of each step"
+        values["k_eig"] = k_eig
         reasons.append(_eigenvalues(sweep, k_eig))
         at_k = [run for run in at_k if run.config.get(K_EIG) == str(k_eig)]
-    reasons[1:1] = _weak_states(at_k)
+    reasons[1:1] = [*_weak_states(at_k), *_too_few_to_test(k)]
+    basis = [_basis(k, k_sweeps)] if k_sweeps and not natural_k(k_sweeps) else []
+    answer = Finding("{parts: }", parts=[Finding(use + ".", **values), *basis])
     return Decision(
-        findings=[answer, *(reason.told for reason in reasons)],
+        findings=[reasons[0].told, answer, *(reason.told for reason in reasons[1:])],
         for_paper=[reason.for_paper for reason in reasons],
         axes=(K_CLU, K_EIG),
         limits_claims=True,
@@ -119,26 +118,34 @@ def _natural(k: int, k_sweeps: Sequence[KSweep]) -> Reason:
 
 
 def _chosen(k: int, k_sweeps: Sequence[KSweep]) -> Reason:
-    tried = _tried(k_sweeps)
-    if k == PAPERS_K:
-        basis = "{k} is the paper's"
-    elif k == nearest_to_the_papers(tried):
-        basis = "{k} is the nearest tried to the paper's {papers}"
-    else:
-        basis = "{k} is the nearest to the paper's {papers} at which no state is rare"
     told, paper = _why_none(k_sweeps)
     return Reason(
         Finding(
-            "{why}, so the number of states is your choice, and {basis}.",
-            why=told,
-            basis=Finding(basis, k=k, papers=PAPERS_K),
+            "No natural number of states was found. {why}, so the number is your choice.", why=told
         ),
-        Finding(
-            "We used k = {k} states by choice, as {why}.",
-            k=k,
-            why=paper,
-        ),
+        Finding("We used k = {k} states by choice, as {why}.", k=k, why=paper),
     )
+
+
+def _basis(k: int, k_sweeps: Sequence[KSweep]) -> Finding:
+    if k == PAPERS_K:
+        return Finding("Yu et al. use {k} states too.", k=k)
+    template = "Of those tried, {k} is the nearest to Yu et al.'s {papers}"
+    if k != nearest_to_the_papers(_tried(k_sweeps)):
+        template += (
+            " with no rare state (one that under {least} questions reach, or that {few} hold most "
+            "of)"
+        )
+    least = least_reach(k_sweeps[0].support(min(k_sweeps[0].by_k)).n_questions)
+    return Finding(template + ".", k=k, papers=PAPERS_K, least=least, few=FEW_QUESTIONS)
+
+
+def _too_few_to_test(k: int) -> Iterator[Reason]:
+    if k > 1 and (p := least_p(k)) > ALPHA:
+        template = (
+            "With {k} states, Yu et al.'s test cannot be passed: a perfect rho has p = {p:.2g}."
+        )
+        yield Reason(*[Finding(template, k=k, p=p)] * 2)
 
 
 def _why_none(k_sweeps: Sequence[KSweep]) -> Reason:
@@ -218,20 +225,19 @@ def _eigenvalues(sweep: Sweep, k_eig: int) -> Reason:
     effect = next(each for each in sweep.sensitivities if each.axis == K_EIG)
     sizes = {each.values[K_EIG] for each in sweep.configurations}
     if not effect.aris:
-        told, paper = "never varies alone", "We kept {k_eig} eigenvalues."
-    elif min(effect.aris) == 1:
-        told, paper = (
-            "changes no state",
-            "We kept {k_eig} eigenvalues; {rest} gave the same states.",
-        )
+        told, paper = "k_eig never varies alone", "We kept {k_eig} eigenvalues."
     else:
-        agreement = " (adjusted Rand index {aris})"
-        told = "hardly changes the states" if effect.is_slight else "changes the states"
-        told += " (they agree at {aris}, where 1 is the same and 0 is chance)"
-        told += "" if effect.is_slight else ", but no score can rank its values"
-        states = "nearly the same states" if effect.is_slight else "states that differ"
-        paper = "We kept {k_eig} eigenvalues; {rest} gave " + states + agreement + "."
-    basis = "the paper's" if k_eig == PAPERS_K_EIG else "the nearest tried to the paper's {papers}"
+        if min(effect.aris) == 1:
+            states = "the same states"
+        else:
+            states = "nearly the same states" if effect.is_slight else "states that differ"
+            states += " (adjusted Rand index {aris}, where 1 is the same)"
+        told = "With {rest} eigenvalues you get " + states
+        told += "" if effect.is_slight else ", and no score can say which are better"
+        paper = "We kept {k_eig} eigenvalues; {rest} gave " + states + "."
+    basis = "what Yu et al. use"
+    if k_eig != PAPERS_K_EIG:
+        basis = "the nearest tried to Yu et al.'s {papers}"
     values = {
         "k_eig": k_eig,
         "papers": PAPERS_K_EIG,
@@ -239,6 +245,6 @@ def _eigenvalues(sweep: Sweep, k_eig: int) -> Reason:
         "aris": span(effect.aris),
     }
     return Reason(
-        Finding("k_eig " + told + ", and {k_eig} is " + basis + ".", **values),
+        Finding(told + "; {k_eig} is " + basis + ".", **values),
         Finding(paper, **values),
     )

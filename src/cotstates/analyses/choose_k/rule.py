@@ -4,6 +4,7 @@ It is this project's own rule, not a published one. docs/sweeps.md explains it, 
 benchmarks/choosing_k.py scores it on vectors with a planted number of states.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,11 +36,13 @@ MAX_KAPPA = 0.8
 """The kappa from which a token count gives the states, valleys or not."""
 
 RULE = (
-    "A natural number of states is the largest k that is parted: between any two neighbours the "
-    f"steps thin out to half or less (a valley depth of {MIN_DEPTH} or more, surely above "
-    f"{ARC_DEPTH}). Each state must also be reached by {MIN_QUESTIONS} questions and "
-    f"{MIN_SHARE:.0%} of all, with no {FEW_QUESTIONS} holding most of it, and no token count "
-    f"may give the states (kappas under {MAX_KAPPA}). Most seeds must agree."
+    "A number of states is natural if the steps thin out to half or less between any two "
+    f"neighbouring states. That is a valley depth of {MIN_DEPTH} or more, whose interval must lie "
+    f"above {ARC_DEPTH}; under 0, the steps are denser between the states than within them. A k is "
+    f"ruled out if a count of tokens gives its states (a kappa of {MAX_KAPPA} or more), or if it "
+    f"has a rare state: one that under {MIN_QUESTIONS} questions or {MIN_SHARE:.0%} of all reach, "
+    f"or most of whose steps come from {FEW_QUESTIONS} questions. The largest k that most seeds "
+    "find natural is taken."
 )
 
 
@@ -72,7 +75,7 @@ class Support:
         steps = tally(states, questions, shape).toarray()
         steps, n_questions = np.sort(steps, axis=1), len(np.unique(questions))
         reach = np.count_nonzero(steps, axis=1)
-        is_rare = reach < max(MIN_QUESTIONS, MIN_SHARE * n_questions)
+        is_rare = reach < least_reach(n_questions)
         is_concentrated = 2 * steps[:, -FEW_QUESTIONS:].sum(1) > steps.sum(1)
         return cls(
             n_in_rarest=int(reach[reach > 0].min()),
@@ -120,6 +123,11 @@ class KSweep:
     def variant(self) -> str | None:
         return next(iter(self.by_k.values())).values.get("variant")
 
+    def reasons(self, k: int) -> list[KVerdict]:
+        """The verdict; but a rare state must not hide that there is no valley either."""
+        is_flat = all(_has_no_valley(run.metrics) for run in self.by_k[k].runs)
+        return list(dict.fromkeys([*[KVerdict.NO_VALLEY] * is_flat, self.verdicts[k]]))
+
     def support(self, k: int) -> Support:
         """In the worst seed."""
         return weakest([self.supports[run] for run in self.by_k[k].runs])
@@ -136,6 +144,11 @@ def find_k_sweeps(sweep: Sweep) -> list[KSweep]:
     return k_sweeps
 
 
+def least_reach(n_questions: int) -> int:
+    """The questions that must reach a state."""
+    return max(MIN_QUESTIONS, math.ceil(MIN_SHARE * n_questions))
+
+
 def judge(metrics: Mapping[str, float], support: Support) -> KVerdict:
     """The verdict on one run."""
     if support.n_questions < MIN_QUESTIONS:
@@ -145,7 +158,7 @@ def judge(metrics: Mapping[str, float], support: Support) -> KVerdict:
     if "valley_depth" not in metrics:
         return KVerdict.NOT_SCORED
     depth = Estimate.read(metrics, "valley_depth")
-    if depth.low <= 0 and depth.is_below(MIN_DEPTH):
+    if _has_no_valley(metrics):
         return KVerdict.NO_VALLEY
     kappas = [metrics[name] for name in KAPPAS if name in metrics]
     if max(kappas, default=0) >= MAX_KAPPA:
@@ -186,6 +199,11 @@ def not_ruled_out(verdicts: Mapping[int, KVerdict]) -> list[int]:
 def weakest(supports: Sequence[Support]) -> Support:
     """The one whose rarest state has the fewest questions."""
     return min(supports, key=lambda support: support.n_in_rarest)
+
+
+def _has_no_valley(metrics: Mapping[str, float]) -> bool:
+    depth = Estimate.read(metrics, "valley_depth")
+    return depth.low <= 0 and depth.is_below(MIN_DEPTH)
 
 
 def _verdicts_by_k(k_sweeps: Sequence[KSweep]) -> dict[int, set[KVerdict]]:

@@ -11,11 +11,14 @@ import pandas as pd
 from cotstates.analyses.choose_k.decision import decide
 from cotstates.analyses.choose_k.figures import draw_splits
 from cotstates.analyses.choose_k.rule import (
+    FEW_QUESTIONS,
     K_CLU,
+    MIN_DEPTH,
     RULE,
     KSweep,
     find_k_sweeps,
     k_to_report,
+    least_reach,
     natural_k,
     weakest,
 )
@@ -53,14 +56,17 @@ def _by_k_table(k_sweeps: Sequence[KSweep], reported: int) -> Table:
         tried = [each for each in k_sweeps if k in each.by_k]
         depths = [each.by_k[k].over_seeds("valley_depth").mean for each in tried]
         rows.append(
-            {"k_clu": f"{k} (report this)" if k == reported else str(k)}
-            | {"Verdict": ", ".join(dict.fromkeys(each.verdicts[k] for each in tried))}
+            {"k_clu": f"{k} (use this)" if k == reported else str(k)}
+            | {"Verdict": ", ".join(dict.fromkeys(r for each in tried for r in each.reasons(k)))}
             | {"valley_depth": span(depths)}
             | {_RAREST: str(weakest([each.support(k) for each in tried]))}
         )
+    least = least_reach(k_sweeps[0].support(min(k_sweeps[0].by_k)).n_questions)
     return Table(
         title="Choosing k",
-        caption="Valley depth is how far the steps thin out between states; clusters need 0.5.",
+        caption=f"Valley depth is how far the steps thin out between states: clusters need "
+        f"{MIN_DEPTH}, and under 0 they are denser there. A state is rare if under {least} "
+        f"questions reach it, or {FEW_QUESTIONS} hold most of it.",
         values=pd.DataFrame(rows),
         shown=pd.DataFrame(rows),
         n_keys=1,
@@ -85,7 +91,7 @@ def _choice_table(sweep: Sweep, k_sweeps: Sequence[KSweep], reported: int) -> Ta
             shown.append(
                 sweep.with_headings(at_k.values)
                 | {
-                    "Verdict": str(verdict),
+                    "Verdict": ", ".join(k_sweep.reasons(k)),
                     "valley_depth": f"{number(depth.value)} {interval(depth.low, depth.high)}",
                     _RAREST: str(support),
                     "silhouette": number(means["silhouette"]),

@@ -7,7 +7,7 @@ from cotstates.analyses.contrasts.pairs import Contrast, contrasts_of
 from cotstates.analyses.profile.findings import on_basis, rank_of_groups
 from cotstates.analyses.upgrades import POOLED_GRADES
 from cotstates.display.formats import p_value
-from cotstates.display.naming import group_title
+from cotstates.display.naming import quoted_group
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding
 from cotstates.result.links import Steps
@@ -39,38 +39,36 @@ def contrast_findings(run: Result) -> Iterator[Finding]:
 
 def _transitions(contrasts: Sequence[Contrast], p: float, control: float | None) -> Finding:
     first = contrasts[0]
-    sides = f"{group_title(first.a.name)} and {group_title(first.b.name)}"
+    sides = "The groups {a} and {b}"
     steps = [Steps(group=name, outcome="finished") for name in (first.a.name, first.b.name)]
+    apart = [each.a.name for each in contrasts if each.is_of_rest and each.tested.p_holm <= ALPHA]
     if first.is_of_rest:
-        named = [each for each in contrasts if each.tested.p_holm <= ALPHA][:MOST_NAMED]
-        sides = f"the {len(contrasts)} groups"
-        steps = [Steps(group=each.a.name, outcome="finished") for each in named or [first]]
+        sides = "The {n} groups"
+        named = apart[:MOST_NAMED] or [first.a.name]
+        steps = [Steps(group=name, outcome="finished") for name in named]
     elif first.by == "correct":
-        sides, steps = "right and wrong traces", _RIGHT_AND_WRONG
+        sides, steps = "Right and wrong traces", _RIGHT_AND_WRONG
+    values = {"a": f"`{first.a.name}`", "b": f"`{first.b.name}`", "n": len(contrasts)}
     if math.isnan(p):
-        template = "Which state follows which cannot be compared between {sides}: too few traces"
+        template = sides + " could not be tested for a difference in how they move between states"
         is_tested = not all(math.isnan(each.observed.distance) for each in contrasts)
-        template += " are of equal length." if is_tested else " share a state."
-        return Finding(template, sides=sides, steps=steps)
-    verb = "differs" if p <= ALPHA else "is not shown to differ"
-    template = f"Which state follows which {verb} between {{sides}} at equal length (p = {{p}})"
-    apart = [group_title(e.a.name) for e in contrasts if e.is_of_rest and e.tested.p_holm <= ALPHA]
-    if len(apart) > MOST_NAMED:
-        apart[MOST_NAMED:] = [f"{len(apart) - MOST_NAMED} more"]
-    if p <= ALPHA and control is not None:
-        template += ", but so it does" if control <= ALPHA else ", which is not shown"
-        template += " for states made from token counts alone (p = {control})"
-    if apart and p <= ALPHA:
-        template += "; unlike the rest: {apart}"
+        template += ": too few traces " + ("match in length." if is_tested else "share a state.")
+        return Finding(template, steps=steps, **values)
+    verb = "move" if p <= ALPHA else "are not shown to move"
+    template = f"{sides} {verb} between states differently at equal length (p = {{p}})"
     if first.needs_headings and not first.is_of_rest:
         template += ", once bare headings are left out"
+    template += "."
+    names = list(map(quoted_group, apart))
+    if len(names) > MOST_NAMED:
+        names[MOST_NAMED:] = [f"{len(names) - MOST_NAMED} more"]
+    if apart and p <= ALPHA:
+        template += f" Of them, {{names}} {'stand' if apart[1:] else 'stands'} out from the rest."
+    if p <= ALPHA and control is not None:
+        shows = "differ too" if control <= ALPHA else "show no such difference"
+        template += f" States made from token counts alone {shows} (p = {{control}})."
     return Finding(
-        template + ".",
-        sides=sides,
-        p=p_value(p),
-        control=p_value(control),
-        apart=apart,
-        steps=steps,
+        template, p=p_value(p), control=p_value(control), names=names, steps=steps, **values
     )
 
 

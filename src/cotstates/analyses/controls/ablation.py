@@ -14,7 +14,13 @@ from typing import NamedTuple
 from cotstates.analyses.controls.verdict import MOSTLY
 from cotstates.analyses.sweeps import Decision
 from cotstates.analyses.sweeps.design import Configuration, Sweep, few_names
-from cotstates.analyses.sweeps.variants import PAPER, RESEEDED, VARIANT, agreement_between
+from cotstates.analyses.sweeps.variants import (
+    PAPER,
+    RESEEDED,
+    VARIANT,
+    agreement_between,
+    in_a_sentence,
+)
 from cotstates.display.formats import span
 from cotstates.result.findings import Finding, listed
 from cotstates.stats.estimate import ALPHA, Estimate, columns_of
@@ -31,18 +37,26 @@ class Score(NamedTuple):
     metric: str
     name: str
     meaning: str
+    task: str
+    """What the states do well, as in "they do better ..."."""
     least_lead: float
     nothing: float = -math.inf
     """Scores under this all show nothing, so none of them leads."""
 
 
 # One swap of two neighbours among five states moves rho by 0.1.
-RHO = Score("spearman_rho", "rho", "how well the chain keeps the order of the states", 0.1)
+RHO = Score(
+    "spearman_rho", "rho", "how well simulated traces keep the real order of the states",
+    "on Yu et al.'s test (rho)", 0.1,
+)  # fmt: skip
 SCORES = (
     RHO,
-    Score("role_ami", "agreement with the step labels", "AMI", 0.05, 0.0),
-    Score("auroc_gain", "the gain in telling right from wrong", "AUROC beyond length", 0.03, 0.0),
-)
+    Score("role_ami", "agreement with the step labels", "AMI", "at matching the labels", 0.05, 0.0),
+    Score(
+        "auroc_gain", "the gain in telling right from wrong", "AUROC beyond length",
+        "at telling right from wrong", 0.03, 0.0,
+    ),
+)  # fmt: skip
 
 
 class Lead(IntEnum):
@@ -135,7 +149,7 @@ def decide(sweep: Sweep) -> Decision | None:
         ]
     scores, agreement = list(_scores(ablations)), list(_agreement(ablations))
     return Decision(
-        findings=[*results, *scores, *agreement, *_no_noise(ablations), *_exceptions(ablations)],
+        findings=[*results, *_exceptions(ablations), *scores, *agreement, *_no_noise(ablations)],
         for_paper=[*results, *scores, *agreement] if any(map(_is_judged, ablations)) else [],
         axes=(VARIANT,),
         place=0,
@@ -149,7 +163,7 @@ def _is_judged(ablation: Ablation) -> bool:
 def _result(ablation: Ablation) -> Finding:
     if not ablation.controls:
         return Finding(
-            "This ablation cannot show what the model adds, since it has no trained reader beside "
+            "This ablation cannot show what the model adds, since it has no trained model beside "
             "a control. Sweep variant=paper,projection_seed,random_weights,token_count."
         )
     if not _is_judged(ablation):
@@ -157,35 +171,34 @@ def _result(ablation: Ablation) -> Finding:
             "The model and its controls share no score to be ranked by. Rho takes three states "
             "or more, as with clustering.k_clu=5."
         )
-    matching, unclear, beaten = list[str](), list[str](), defaultdict(list)
+    unclear, matching, beaten = list[str](), defaultdict(list), defaultdict(list)
     for variant, control in ablation.controls.items():
         leads = dict(ablation.leads(variant))
-        if shown := tuple(score.name for score, lead in leads.items() if lead is Lead.SHOWN):
+        if shown := tuple(score.task for score, lead in leads.items() if lead is Lead.SHOWN):
             beaten[shown].append(control)
+        elif Lead.UNCLEAR in leads.values():
+            unclear.append(control)
         elif leads:
-            (unclear if Lead.UNCLEAR in leads.values() else matching).append(control)
-    clauses = [
-        f"the model does better than {listed(controls)} in {listed(names)}"
-        for names, controls in beaten.items()
-    ]
-    if matching:
-        verb = "do" if len(matching) > 1 else "does"
-        clauses.append(f"{listed(matching)} {verb} as well as the model")
+            # "As well" would credit both with a skill that neither has.
+            has_skill = [s for s in leads if ablation.estimate(PAPER, s).value > s.nothing]
+            matching[tuple(score.task for score in has_skill or leads)].append(control)
+    better = [f"they beat those from {listed(c)} {listed(tasks)}" for tasks, c in beaten.items()]
+    doubts = [f"those from {listed(c)} do as well {listed(tasks)}" for tasks, c in matching.items()]
     if unclear:
-        clauses.append(f"the model's lead over {listed(unclear)} may be chance")
-    text = ", but ".join(clauses) if beaten and (matching or unclear) else ", and ".join(clauses)
-    if matching or unclear:
-        moral = "so the states are no evidence of what the model has learnt"
+        doubts.append(f"their lead over those from {listed(unclear)} may be chance")
+    if doubts:
+        moral = "The states are no evidence of what the model has learnt"
     elif any(each.runs[0].is_untrained for each in ablation.variants.values()):
-        moral = "so the states hold something that it has learnt"
+        moral = "The states hold something that the model has learnt"
     else:
-        moral = "so the states are more than a count"
-    return Finding("{text}, {moral}.", text=text[0].upper() + text[1:], moral=moral)
+        moral = "The states are more than a count of tokens"
+    sides = [", and ".join(clauses) for clauses in (better, doubts) if clauses]
+    return Finding("{moral}: {sides:, but }.", moral=moral, sides=sides)
 
 
 def _scores(ablations: Sequence[Ablation]) -> Iterator[Finding]:
     """The numbers behind the result. Where the other settings differ, their ranges."""
-    readers = {PAPER: "for the model", RESEEDED: "with another random projection"}
+    readers = {PAPER: "for the model", RESEEDED: "with another seed"}
     readers |= {name: f"for {what}" for each in ablations for name, what in each.controls.items()}
     for score in SCORES:
         judged = [
@@ -208,16 +221,20 @@ def _scores(ablations: Sequence[Ablation]) -> Iterator[Finding]:
 
 def _agreement(ablations: Sequence[Ablation]) -> Iterator[Finding]:
     controls = {name: what for each in ablations for name, what in each.controls.items()}
-    readers = {RESEEDED: "another random projection"} | controls
     aris = {
-        what: found
-        for name, what in readers.items()
+        name: span(found)
+        for name in (*controls, RESEEDED)
         if (found := [each.agreement(name) for each in ablations if name in each.variants])
     }
-    if aris:
+    clauses = [f"{aris[name]} for {what}" for name, what in controls.items()]
+    sides = [listed(clauses)] if clauses else []
+    if RESEEDED in aris:
+        sides.append(f"{aris[RESEEDED]} for the model itself with another seed for its projection")
+    if sides:
         yield Finding(
-            "Agreement with the model's states (ARI: 1 is the same, 0 is chance) is {aris}.",
-            aris=[f"{span(found)} for {what}" for what, found in aris.items()],
+            "Agreement with the model's states (ARI: 1 is the same, 0 is chance) is "
+            "{sides:, against }.",
+            sides=sides,
         )
 
 
@@ -244,30 +261,40 @@ def _exceptions(ablations: Sequence[Ablation]) -> Iterator[Finding]:
         return
     moving = [n for n in names if most([each.moves_states(n) for each in having[n]])]
     losing = [n for n in names if most([bool(each.lead(n, RHO)) for each in having[n]])]
-    has_rho = any(each.lead(n, RHO) is not None for n in names for each in having[n])
-    yield Finding(
-        "Of the other changes, {moving} the states by more than noise{losing}.",
-        moving=_fewest_words(moving, names, "move"),
-        losing=f", and {_fewest_words(losing, names, 'lower')} rho" * has_rho,
-    )
-    kappas = defaultdict(list)
+    clocks = defaultdict(list)
     for each in ablations:
         for name, variant in each.variants.items():
             if not math.isnan(kappa := variant.over_seeds("clock_kappa").mean):
-                kappas[name].append(kappa >= MOSTLY)
-    if most(kappas[PAPER]):
-        others = [name for name, found in kappas.items() if not most(found)]
+                clocks[name].append(kappa >= MOSTLY)
+    is_clock = most(clocks.get(PAPER, []))
+    no_clock = [name for name, found in clocks.items() if is_clock and not most(found)]
+    words = {name: f"with {what}" for each in ablations for name, what in each.controls.items()}
+    words[RESEEDED] = "with another seed"
+    by_effects = defaultdict(list)
+    for name in dict.fromkeys([*losing, *no_clock]):
+        rho = span(each.estimate(name, RHO).value for each in having.get(name, ()))
+        effects = [f"do worse on Yu et al.'s test (rho {rho})"] * (name in losing)
+        effects += ["no longer mostly track position in the trace"] * (name in no_clock)
+        by_effects[listed(effects)].append(words.get(name) or in_a_sentence(name))
+    for effect, variants in by_effects.items():
+        when = listed(variants)
         yield Finding(
-            "The states mostly track how far along the trace is{others}.",
-            others=f", except with {listed(others)}" if others else ", in every variant",
+            "{when}, the states {effect}.", when=when[0].upper() + when[1:], effect=effect
         )
+    if is_clock:
+        other = "other " * bool(no_clock)
+        yield Finding("In every {other}variant, the states mostly track position.", other=other)
+    yield _which_move(moving, names)
 
 
-def _fewest_words(some: Sequence[str], every: Sequence[str], verb: str) -> str:
-    """Those that do something, or else the fewer that do not."""
-    rest = [name for name in every if name not in some]
-    if not some:
-        return f"none {verb}s"
-    if len(some) <= max(len(rest), 1):
-        return f"{'only ' * bool(rest)}{listed(some)} {verb}{'s' * (len(some) == 1)}"
-    return f"all but {listed(rest)} {verb}" if rest else f"all {verb}"
+def _which_move(moving: Sequence[str], every: Sequence[str]) -> Finding:
+    """Those that do, or else the fewer that do not."""
+    rest = [name for name in every if name not in moving]
+    if not moving:
+        return Finding("No change of method gives clearly different states.")
+    if rest and len(moving) <= len(rest):
+        template = "Of the changes of method, the states clearly differ only {variants}."
+        return Finding(template, variants=list(map(in_a_sentence, moving)))
+    template = "Each change of method gives clearly different states"
+    template += ", except {variants}." if rest else "."
+    return Finding(template, variants=list(map(in_a_sentence, rest)))

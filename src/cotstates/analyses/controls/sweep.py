@@ -32,7 +32,7 @@ def compare(sweep: Sweep) -> SweepReport:
         for kappa, what in _KAPPAS.items()
     ]
     stable = Claim(
-        "the states are stable when refitted",
+        "the states are stable when refitted on half of the questions",
         f"stability_ari at least {UNSTABLE}",
         _is_stable,
         place=_PLACE,

@@ -80,7 +80,7 @@ def _what_counts_explain(metrics: Mapping[str, float], subject: str, from_labels
     clock, length = metrics["clock_kappa"], metrics["length_kappa"]
     if max(clock, length) < PARTLY:
         template = (
-            "{subject} follow neither position in the trace nor step length (kappa {clock:z.2f} "
+            "{subject} are not merely position in the trace or step length (kappa {clock:z.2f} "
             "and {length:z.2f}, {scale})"
         )
         if not from_labels and "example_accuracy" not in metrics:
@@ -88,16 +88,12 @@ def _what_counts_explain(metrics: Mapping[str, float], subject: str, from_labels
         return Finding(template, subject=subject, clock=clock, length=length, scale=SCALE)
 
     degree, floor = ("mostly", MOSTLY) if max(clock, length) >= MOSTLY else ("partly", PARTLY)
-    tracked = {what: metrics[name] for name, what in TRACKED.items() if metrics[name] >= floor}
-    return Finding(
-        "{subject} {degree} track {tracked}: a count of tokens alone predicts them (kappa "
-        "{kappas}, {scale})",
-        subject=subject,
-        degree=degree,
-        tracked=list(tracked),
-        kappas=[f"{kappa:z.2f}" for kappa in tracked.values()],
-        scale=SCALE,
-    )
+    names = [name for name in TRACKED if metrics[name] >= floor]
+    tracked = [
+        f"{TRACKED[name]} (kappa {metrics[name]:z.2f}{f', {SCALE}' if name == names[0] else ''})"
+        for name in names
+    ]
+    return Finding("{subject} {degree} track {what}", subject=subject, degree=degree, what=tracked)
 
 
 def _agreement_with_labels(

@@ -174,7 +174,11 @@ def _stack(ax: Axes, values: Floats, *, are_numbered: bool) -> None:
 
 
 def _draw_ratios(ax: Axes, shown: pd.DataFrame) -> None:
-    y, (low, high) = np.arange(len(shown)), ends_of(shown, "length_ratio")
+    y, is_pair = np.arange(len(shown)), shown["p"].count() == 2
+    if is_pair:  # the shorter one's ratio is the same, inverted
+        y = y[[int(np.nanargmax(shown["length_ratio"]))]]
+        shown = shown.iloc[y]
+    low, high = ends_of(shown, "length_ratio")
     ax.axvline(1, color=MUTED, linewidth=0.6)
     ax.hlines(y, low, high, INK, linewidth=0.7)
     faces = np.where(shown["p_holm"] <= ALPHA, INK, "white")
@@ -184,7 +188,7 @@ def _draw_ratios(ax: Axes, shown: pd.DataFrame) -> None:
     ax.set(xscale="log", xlim=(2 ** (-1.1 * reach), 2 ** (1.1 * reach)))
     ax.set_xticks([1 / tick, 1, tick], [f"1/{tick}", "1", str(tick)])
     ax.xaxis.set_minor_locator(NullLocator())
-    style_axes(ax, "Length against\nthe " + ("other" if shown["p"].count() == 2 else "rest"))
+    style_axes(ax, "Length against\nthe " + ("other" if is_pair else "rest"))
 
 
 def _notes(run: Result, shown: pd.DataFrame, marked: set[str]) -> list[str]:
@@ -239,7 +243,14 @@ def _map_size(run: Result) -> Size:
     return side, side
 
 
+def _has_three(run: Result) -> bool:
+    """Two groups have one distance, which their table gives."""
+    return run.tables["group_distances"]["a"].nunique() > 2
+
+
 FIGURES = {
     "groups": Figure("group_distances", draw_groups, _groups_size, needs_names=True),
-    "group_map": Figure("group_distances", draw_group_map, _map_size, needs_names=True),
+    "group_map": Figure(
+        "group_distances", draw_group_map, _map_size, needs_names=True, has_values=_has_three
+    ),
 }

@@ -10,7 +10,8 @@ from cotstates.analyses.profile.shares import profiles_by_group
 from cotstates.analyses.trend.findings import shown_changes
 from cotstates.analyses.trend.measures import LENGTH
 from cotstates.display.declarations import Row, rows
-from cotstates.display.naming import group_title
+from cotstates.display.formats import counted
+from cotstates.display.naming import quoted_group
 from cotstates.display.share_basis import Basis, basis_of
 from cotstates.result.findings import Finding, State
 from cotstates.result.links import Outcome, Steps
@@ -42,8 +43,8 @@ def _findings(run: Result) -> Iterator[Finding]:
         yield Finding(
             "{where}, {a} writes {ratio} the tokens of {b}{interval}, by geometric means.",
             where=_where(tested).capitalize(),
-            a=group_title(first["group"]),
-            b=group_title(rows(tested)[-1]["group"]),
+            a=quoted_group(first["group"], "group"),
+            b=quoted_group(rows(tested)[-1]["group"]),
             steps=finished_in(first["group"], rows(tested)[-1]["group"]),
             **_ratio(first),
         )
@@ -109,7 +110,7 @@ def _times(row: Row) -> Finding:
     ratio = Estimate.read(row, "length_ratio")
     return Finding(
         "{group} ({x.value:{spec}} times; {x.low:{spec}} to {x.high:{spec}})",
-        group=group_title(row["group"]),
+        group=quoted_group(row["group"]),
         steps=finished_in(row["group"]),
         x=ratio,
         spec=".2f" if ratio.low < 1.1 else ".1f",
@@ -125,7 +126,7 @@ def _on_what(run: Result, longest: Row, shortest: Row) -> Iterator[Finding]:
     profile = profiles_by_group(run)[longest["group"]].dropna(subset="tokens_per_trace_low")
     parts = [
         Finding(
-            "{tokens.value:,.0f} to {state} ({tokens.low:,.0f} to {tokens.high:,.0f})",
+            "{tokens.value:,.0f} to `{state}` ({tokens.low:,.0f} to {tokens.high:,.0f})",
             tokens=Estimate.read(row, "tokens_per_trace"),
             state=State(row["state"]),
             steps=Steps(state=row["state"], group=longest["group"], outcome="finished"),
@@ -140,9 +141,9 @@ def _on_what(run: Result, longest: Row, shortest: Row) -> Iterator[Finding]:
             "Of its {tokens:,.0f} tokens a trace, {group} gives {parts}"
             + ("; {other} takes {least:,.0f} in all." if are_alike else "."),
             tokens=longest["tokens_per_trace"],
-            group=group_title(longest["group"]),
+            group=quoted_group(longest["group"]),
             parts=parts,
-            other=group_title(shortest["group"]),
+            other=quoted_group(shortest["group"]),
             rank=Rank.DESCRIPTION,
             least=shortest["tokens_per_trace"],
         )
@@ -180,7 +181,7 @@ def _not_ranked(lengths: pd.DataFrame) -> Iterator[Finding]:
 
 def _group(row: Row, template: str, outcome: Outcome = "") -> Finding:
     steps = Steps(group=row["group"], outcome=outcome)
-    return Finding(template, group=group_title(row["group"]), steps=steps)
+    return Finding(template, group=quoted_group(row["group"]), steps=steps)
 
 
 def _alike(run: Result) -> Finding:
@@ -188,11 +189,11 @@ def _alike(run: Result) -> Finding:
     is_own, points = table["a"] == table["b"], 100 * table["share_distance"]
     nearest, furthest = (table.loc[row] for row in points[~is_own].agg(["idxmin", "idxmax"]))
     found = Finding(
-        "In their shares of tokens, {a} and {b} lie closest, {near:.0f} points apart, and {c} and "
-        "{d} furthest, {far:.0f}; two halves of one group lie {least:.0f} to {most:.0f} apart.",
+        "In their shares of tokens, `{a}` and `{b}` lie closest, {near} apart, and `{c}` and "
+        "`{d}` furthest, {far:.0f}; two halves of one group lie {least:.0f} to {most:.0f} apart.",
         a=nearest["a"],
         b=nearest["b"],
-        near=100 * nearest["share_distance"],
+        near=counted(round(100 * nearest["share_distance"]), "point"),
         c=furthest["a"],
         d=furthest["b"],
         far=100 * furthest["share_distance"],

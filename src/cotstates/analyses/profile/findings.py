@@ -10,8 +10,9 @@ from cotstates.analyses.profile.differences import survives_headings, tested_dif
 from cotstates.analyses.profile.links import is_looping, looping_steps, steps_of_sides, traces_of
 from cotstates.analyses.profile.shares import overall, why_withheld
 from cotstates.display.declarations import Row, rows
-from cotstates.display.naming import group_title
-from cotstates.display.share_basis import Basis, basis_of
+from cotstates.display.formats import percent
+from cotstates.display.naming import quoted_group
+from cotstates.display.share_basis import MARKED, Basis, basis_of, steps_of_a_state
 from cotstates.result.findings import Finding, State, TraceId
 from cotstates.result.links import Steps
 from cotstates.result.rank import Rank
@@ -76,7 +77,7 @@ def _as(rank: Rank, findings: Iterable[Finding]) -> list[Finding]:
 
 def on_basis(claim: Finding, basis: Basis) -> Finding:
     """So that a sentence says what it rests on, also when it is quoted alone."""
-    opening = _OPENINGS[basis]
+    opening = "" if MARKED in claim.template.lower() else _OPENINGS[basis]
     first = claim.template[0].lower() if opening else claim.template[0]
     return Finding(opening + first + claim.template[1:], **claim.values)
 
@@ -101,7 +102,7 @@ def _largest_shares(profile: pd.DataFrame, basis: Basis, spec: str) -> Finding:
         return Finding(template, verb=verb, reason=reason, steps=Steps(outcome="cut"))
     shares = [
         Finding(
-            "{share.value:{spec}} {to} {state} ({share.low:{spec}} to {share.high:{spec}})",
+            "{share.value:{spec}} {to} `{state}` ({share.low:{spec}} to {share.high:{spec}})",
             share=share,
             spec=spec,
             to="as" if basis == Basis.MARKS else "to",
@@ -137,11 +138,15 @@ def _places(profile: pd.DataFrame) -> Iterator[Finding]:
         "late": [state for state, place in places.items() if place.is_above(LATE)],
     }
     if clauses := [
-        Finding("{side} for {states}", side=side, states=states, steps=_finished(states))
+        Finding("{side} for {states}", side=side, states=_quoted(states), steps=_finished(states))
         for side, states in sides.items()
         if states
     ]:
         yield Finding("The average place in a trace is {clauses:, and }.", clauses=clauses)
+
+
+def _quoted(states: list[State]) -> list[Finding]:
+    return [Finding("`{state}`", state=state) for state in states]
 
 
 def _finished(states: list[State]) -> list[Steps]:
@@ -154,9 +159,9 @@ def _left_out_groups(run: Result) -> Iterator[Finding]:
     lacking = [row for row in firsts if row["group"] and why_withheld(row)]
     cut = [r for r in lacking if r["n_cut_off"] or r["n_finished_questions"] >= MIN_QUESTIONS]
     if cut and len(cut) < len(firsts) - 1:
-        template = "The group {group} has no profile: {reason}."
+        template = "The group `{group}` has no profile: {reason}."
         if len(cut) > 1:
-            template += " Groups with none: {n}."
+            template += " In all, {n} groups have none."
         group, reason = cut[0]["group"], why_withheld(cut[0])
         yield Finding(template, group=group, reason=reason, n=len(cut), steps=Steps(group=group))
 
@@ -174,7 +179,7 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
         yield Finding(
             "Tested all at once, the {n} groups differ in their shares of {states}" + ending,
             n=tested["a"].nunique(),
-            states=differing,
+            states=_quoted(differing),
             steps=_finished(differing),
         )
     elif len(tested) and not survives.any():
@@ -185,11 +190,11 @@ def _contrasts(run: Result, by: str) -> Iterator[Finding]:
             steps=traces_of(tested),
         )
     claimed = largest[survives].drop_duplicates("state").head(n_claims)
-    yield from (_difference(row, run.tables["profile"]) for row in rows(claimed))
+    yield from (_difference(row, run) for row in rows(claimed))
     for row in rows(largest[~survives].head(1)):
         a, b = _sides(row)
         yield Finding(
-            "The gap in {state} between {a} and {b} may be layout: it is not shown once bare "
+            "The gap in `{state}` between {a} and {b} may be layout: it is not shown once bare "
             "headings are left out.",
             state=State(row["state"]),
             a=a,
@@ -208,10 +213,10 @@ def differing_states(run: Result) -> list[State]:
 
 def _sides(row: Row) -> tuple[str, str]:
     if row["contrast"] == "correct":
-        return "wrong traces" + (
-            f" of {group_title(row['within'])}" if row["within"] else ""
-        ), "right ones"
-    return group_title(row["a"]), "the rest" if row["b"] == REST else group_title(row["b"])
+        within = f" of {quoted_group(row['within'])}" if row["within"] else ""
+        return "wrong traces" + within, "right ones"
+    other = "the rest" if row["b"] == REST else quoted_group(row["b"])
+    return quoted_group(row["a"], "group"), other
 
 
 def _levels(row: Row, profile: pd.DataFrame) -> list[float]:
@@ -226,34 +231,37 @@ def _levels(row: Row, profile: pd.DataFrame) -> list[float]:
     return [a, b] if abs(a - b - row["difference"]) < SAME_GAP else []
 
 
-def _difference(row: Row, profile: pd.DataFrame) -> Finding:
+def _difference(row: Row, run: Result) -> Finding:
     low, high = sorted(abs(100 * row[end]) for end in ("low", "high"))
     a, b = _sides(row)
     plain = abs(
         100 * row["no_headings_difference" if "no_headings_difference" in row else "difference"]
     )
     is_shrunk = plain < SHRUNK * abs(100 * row["difference"])
-    levels = _levels(row, profile)
+    levels = _levels(row, run.tables["profile"])
     # Whole points, unless a reader who subtracts the two shares would get another gap.
     whole = [round(100 * x) for x in (*levels, row["difference"])]
     digits = int(low < 2 or (bool(levels) and whole[0] - whole[1] != whole[2]))
     if pd.isna(row["matched_low"]):
-        control = "too few traces are of equal length to rule length out"
+        control = "Length may explain it: too few traces match in length"
     elif row["matched_p_holm"] <= ALPHA and row["matched_difference"] * row["difference"] > 0:
-        control = "that holds among traces of equal length"
+        control = "That holds among traces of equal length"
     else:
-        control = "that is not shown among traces of equal length"
+        control = "Length may explain it: it is not shown at equal length"
+    shares = [f"{x:.1%}" if digits else percent(x) for x in levels]
     return Finding(
-        "In {a}, {state} takes {more} of the tokens than in {b}{levels} (gap {points.value:{spec}} "
-        "points, {points.low:{spec}} to {points.high:{spec}}){without}; {control}.",
-        levels=": " * bool(levels) + " against ".join(f"{x:.{digits}%}" for x in levels),
+        steps_of_a_state(basis_of(run)).capitalize()
+        + " take a {larger} share of the tokens in {a} than in {b}{levels} (gap "
+        "{points.value:{spec}} points, {points.low:{spec}} to {points.high:{spec}}){without}. "
+        "{control}.",
+        levels=": " * bool(levels) + " against ".join(shares),
         spec=f".{digits}f",
         without=f", but only {plain:.1f} without bare headings" if is_shrunk else "",
         a=a,
         b=b,
         state=State(row["state"]),
         points=Estimate(abs(100 * row["difference"]), low, high, p=row["p_holm"]),
-        more="more" if row["difference"] > 0 else "less",
+        larger="larger" if row["difference"] > 0 else "smaller",
         control=control,
         steps=steps_of_sides(row),
     )
@@ -270,14 +278,14 @@ def _dominant(run: Result) -> Iterator[Finding]:
     )
     if is_share.any():
         template = (
-            "{state}'s {value:.0%} of the tokens{where}: without the trace {trace} it is "
+            "the {value:.0%} share of `{state}`{where}: without the trace {trace} it is "
             "{without:.0%}."
         )
         row["state"] = State(int(row["state"]))
-    template = "One trace makes " + template
+    template = "One trace makes much of " + template
     if len(table) > 1:
-        template += " Numbers that one trace makes: {n}."
-    where = f" in {group_title(row['group'])}" if row["group"] else ""
+        template += " In all, {n} shares or mean lengths lean on a single trace in this way."
+    where = f" in {quoted_group(row['group'])}" if row["group"] else ""
     trace, state = row["trace_id"], row["state"].number if is_share.any() else None
     steps = Steps(trace_ids=[trace], state=state)
     yield Finding(template, **row, where=where, trace=TraceId(trace), n=len(table), steps=steps)

@@ -63,7 +63,7 @@ class ComparedRun:
         """What stands in for the trained reader, in a run that is a control."""
         if self.result.settings.get("embedding", {}).get("kind") == "token_count":
             return "a count of tokens"
-        return "an untrained reader" if self.is_untrained else None
+        return "an untrained model" if self.is_untrained else None
 
     @property
     def seed(self) -> str | None:

@@ -20,7 +20,7 @@ from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.trend.corrected import AuditedShares
 from cotstates.analyses.trend.examples import draw_examples
 from cotstates.analyses.trend.findings import (
-    every_change,
+    MATCHED_P,
     shown_changes,
     shown_table,
     title_of,
@@ -89,6 +89,8 @@ class Trend(Analyser):
             return None
         titles = state_titles(run)
         steps = run.tables["trend_examples"]
+        tokens = run.tables["traces"].set_index("trace_id")["n_tokens"]
+        steps = steps.assign(n_tokens=steps["trace_id"].map(tokens))
         examples = [
             (
                 row,
@@ -100,7 +102,8 @@ class Trend(Analyser):
         ]
         return Section.of_package(
             __name__,
-            changes=rows(shown_table(every_change(run.tables), titles)),
+            changes=rows(shown_table(rows(run.tables["trend"]), titles)),
+            transients=rows(shown_table(rows(run.tables["trend_transients"]), titles)),
             basis=basis_of(run),
             examples=examples,
             most_pooled=run.tables["trend_points"]["n_groups"].max(),
@@ -115,14 +118,15 @@ class Trend(Analyser):
         """The measures that changed."""
         if "trend" not in run.tables or not (changes := shown_changes(run.tables)):
             return
-        shown = shown_table(changes, state_titles(run)).drop(columns=["At equal length", "Its p"])
+        shown = shown_table(changes, state_titles(run))
+        shown = shown.drop(columns=["At equal length", MATCHED_P])
         table = Table(
             Column("Measure", overflow="fold"),
             *(Column(head, justify="right") for head in shown.columns[1:]),
             box=box.SIMPLE_HEAD,
             pad_edge=False,
             show_edge=False,
-            caption="Changes over the numbered groups, in points or tokens.\n",
+            caption="Changes over the checkpoints, in points or tokens.\n",
             caption_justify="left",
         )
         for cells in shown.to_numpy():

@@ -47,6 +47,7 @@ _CLIPPED: dict[str, Any] = {
 }
 # All in inches.
 ROW, LEFT, RIGHT, ABOVE, BELOW = 1.35, 0.42, 0.08, 0.28, 0.24
+NOTE_WIDTH = 3.3  # what a phone shows of the figure without scrolling
 
 
 def curves_size(series: Series) -> Size:
@@ -75,7 +76,7 @@ def plot_curves(frame: Axes, series: Series, titles: Sequence[str], bases: set[B
     legend.draw(frame, 0, 0.02)
     note = _note(series, titles, bases)
     note += " An arrow at the top marks an interval that goes on above it." * any_clipped
-    note = wrapped(note, width, SMALL["fontsize"])
+    note = wrapped(note, min(width, NOTE_WIDTH), SMALL["fontsize"])
     footnote(frame, note, below=4 + 72 * legend.height)
 
 

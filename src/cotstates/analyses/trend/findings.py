@@ -6,9 +6,10 @@ import pandas as pd
 
 from cotstates.analyses.trend.links import steps_of_change
 from cotstates.analyses.trend.measures import ACCURACY, AT_MOST, CUT_OFF, LENGTH, LOOPS
+from cotstates.analyses.trend.spike import accuracy_spike
 from cotstates.display.declarations import Row, rows
-from cotstates.display.formats import MISSING, number, p_value
-from cotstates.display.share_basis import Basis
+from cotstates.display.formats import MISSING, number, p_value, percent
+from cotstates.display.share_basis import Basis, steps_of_a_state
 from cotstates.result.findings import Finding, State
 from cotstates.result.links import Steps
 from cotstates.stats.estimate import ALPHA, Estimate
@@ -19,19 +20,15 @@ TITLES = {
     ACCURACY: "accuracy",
     AT_MOST: "accuracy at most",
     CUT_OFF: "traces cut off",
-    LOOPS: "loops",
+    LOOPS: "repeated text",
 }
 _SUBJECTS = TITLES | {
     LENGTH: "length",
     CUT_OFF: "the share of traces that are cut off",
-    LOOPS: "the share of a trace spent in loops",
+    LOOPS: "the share of a trace that repeats itself",
 }
 _NOUNS = TITLES | {LENGTH: "length", CUT_OFF: "cut-offs"}
-_OPENINGS = {
-    Basis.MARKS: "By the labeller's marks, ",
-    Basis.USUAL_ERROR: "By the labeller's marks, ",
-    Basis.AUDIT: "Corrected by the audit, ",
-}
+P, MATCHED_P = "Corrected p", "Its corrected p"
 
 
 def trend_findings(
@@ -53,6 +50,7 @@ def trend_findings(
     has_lasting = any("first" not in row for row in changes)
     if not has_lasting:  # or a passing change would be taken for the trend
         yield from _steady(trend, points, groups)
+        yield from _spike(tables, groups)
     for row in [*(row for row in changes if pd.isna(row["state"])), *of_states[:MOST_STATES]]:
         numbers = points.loc[points["measure"] == row["measure"], "number"]
         found = _changed(row, _subject(row, basis, names), numbers, at_most)
@@ -60,6 +58,7 @@ def trend_findings(
     if others := [_state(row, names) for row in of_states[MOST_STATES:]]:
         yield Finding("A change is shown in the share of {states} too.", states=others)
     if has_lasting:
+        yield from _spike(tables, groups)
         yield from _steady(trend, points, groups)
 
 
@@ -73,11 +72,44 @@ def _steady(
         what.append("any other state's share" if has_trend else "any state's share")
     if what:
         yield Finding(
-            "From group {first} to {last}, no lasting trend is shown in {what}.",
+            "From checkpoint {first} to {last}, no lasting trend is shown in {what}.{doubt}",
+            doubt=_not_ruled_out(steady),
             steps=[Steps(group=name) for name in [*groups][:1] + [*groups][-1:]],
             first=written(points["number"].min()),
             last=written(points["number"].max()),
             what=" or ".join(filter(None, [", ".join(what[:-1]), what[-1]])),
+        )
+
+
+def _not_ruled_out(steady: pd.DataFrame) -> str:
+    """How large a trend could have been missed: in accuracy, else in length, else in any share."""
+    known = steady.assign(width=steady["change_high"] - steady["change_low"]).dropna(subset="width")
+    if known.empty:
+        return ""
+    row = max(rows(known), key=lambda r: (r["measure"] == ACCURACY, r["width"]))
+    is_length = row["measure"] == LENGTH
+    digits = int(not is_length and row["width"] < 0.1)
+    low, high = (
+        number(row[end] * (1 if is_length else 100), digits, signed=True)
+        for end in ("change_low", "change_high")
+    )
+    what, unit = _NOUNS.get(row["measure"], "a share"), "tokens" if is_length else "points"
+    return f" One is not ruled out: {what} may have changed by {low} to {high} {unit}."
+
+
+def _spike(tables: Mapping[str, pd.DataFrame], groups: Mapping[str, float]) -> Iterator[Finding]:
+    points = tables["trend_points"].query("measure == @ACCURACY")
+    is_told = (tables["trend_transients"]["measure"] == ACCURACY).any()
+    if not is_told and (spike := accuracy_spike(points)):
+        before, at, after = rows(points.iloc[spike.at - 1 : spike.at + 2])
+        yield Finding(
+            "Accuracy is {value} at checkpoint {at} but {beside} beside it (p = {p}): check its "
+            "data.",
+            value=percent(at["value"]),
+            at=written(at["number"]),
+            beside=[percent(row["value"]) for row in (before, after)],
+            p=p_value(spike.p),
+            steps=[Steps(group=row["group"]) for row in (before, at, after) if groups],
         )
 
 
@@ -106,13 +138,13 @@ def shown_table(changes: Iterable[Row], titles: Sequence[str]) -> pd.DataFrame:
     """Rows of `trend` or `trend_transients` as text, in points and tokens."""
     return pd.DataFrame(
         {
-            "Measure": title_of(row, titles),
+            "Measure": title_of(row, titles) + (f", {_span(row)}" if "first" in row else ""),
             "Change": _cell(row, "change"),
-            "p": p_value(row["p_holm"]),
-            "When": f"{_span(row)}, not lasting" if "first" in row else _place(row) or MISSING,
+            P: p_value(row["p_holm"]),
+            "When": "not lasting" if "first" in row else _place(row) or MISSING,
             "Length alone": _amount(row, row["length_change"], signed=True),
             "At equal length": _cell(row, "matched_change"),
-            "Its p": p_value(row["matched_p_holm"]),
+            MATCHED_P: p_value(row["matched_p_holm"]),
         }
         for row in changes
     )
@@ -135,13 +167,13 @@ def _changed(
     after += " tokens" * (not unit)
     has_levels = not pd.isna(row["before"])
     if "first" in row:
-        moves, when = "is higher" if is_up else "is lower", _span(row, "group ")
+        moves, when = "is higher" if is_up else "is lower", _span(row, "checkpoint ")
         template = "{subject} {moves} {when} than before and after"
         template += ": {after} against {before}" * has_levels + " (gap {size})."
     else:
         moves = "rises" if is_up else "falls"
-        span = f"between groups {written(numbers.min())} and {written(numbers.max())}"
-        when = _place(row, "group ", "somewhere from ") or span
+        span = f"between checkpoints {written(numbers.min())} and {written(numbers.max())}"
+        when = _place(row, "checkpoint ", "somewhere from ") or span
         template = "{subject} {moves} {when}"
         template += ": from {before} to {after}" * has_levels + " (by {size})."
     return Finding(
@@ -160,11 +192,11 @@ def _controls(row: Row, at_most: Row | None) -> Iterator[str]:
     if row["measure"] in (LENGTH, CUT_OFF):
         return
     if pd.isna(row["matched_change"]):
-        yield "Too few traces are of equal length to rule length out."
+        yield "Length may explain it: too few traces match in length."
+    elif holds_at_equal_length(row):
+        yield "That holds among traces of equal length."
     else:
-        alone = _amount(row, row["length_change"], signed=True)
-        holds = "holds" if holds_at_equal_length(row) else "is not shown"
-        yield f"That {holds} among traces of equal length; length alone would give {alone} points."
+        yield "Length is not ruled out as the cause."
     if row["no_headings_p"] > ALPHA or row["no_headings_change"] * row["change"] < 0:
         yield "It may be layout: it is not shown once bare headings are left out."
     if row["measure"] == ACCURACY and at_most and "first" not in row:
@@ -176,11 +208,8 @@ def _controls(row: Row, at_most: Row | None) -> Iterator[str]:
 def _subject(row: Row, basis: Basis, names: Sequence[str]) -> Finding:
     if pd.isna(row["state"]):
         return Finding("{what}", what=_SUBJECTS[row["measure"]].capitalize())
-    opening = _OPENINGS.get(basis, "")
-    template = "the share of {state} in a trace's tokens"
-    return Finding(
-        opening + template if opening else template.capitalize(), state=_state(row, names)
-    )
+    opening = "Corrected by the audit, the" if basis == Basis.AUDIT else "The"
+    return Finding(f"{opening} token share of {steps_of_a_state(basis)}", state=_state(row, names))
 
 
 def _state(row: Row, names: Sequence[str]) -> State | str:

@@ -29,7 +29,7 @@ def steps_of_change(row: Row, numbers: Mapping[str, float]) -> Iterator[Steps]:
     names, at = np.array([*numbers], object), np.array([*numbers.values()])
     for side in filter(np.any, sides_of(row, at).values()):
         first, last = (f"{number:.15g}" for number in at[side][[0, -1]])
-        called = f"group {first}" if first == last else f"groups {first} to {last}"
+        called = f"checkpoint {first}" if first == last else f"checkpoints {first} to {last}"
         yield replace(what, groups=names[side].tolist(), groups_called=called)
 
 

@@ -33,4 +33,4 @@ def curves_table(run: Result) -> SmallTable:
         ]
         for row in rows(trend.loc[measures[:MOST_SMALL_ROWS]])
     ]
-    return SmallTable(["Mean in group", *(written(float(n)) for n in curves.columns)], cells)
+    return SmallTable(["Mean at checkpoint", *(written(float(n)) for n in curves.columns)], cells)

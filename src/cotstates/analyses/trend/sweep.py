@@ -10,7 +10,13 @@ from cotstates.analyses.sweeps import SweepFigure, SweepReport
 from cotstates.analyses.sweeps.design import Sweep
 from cotstates.analyses.sweeps.runs import ComparedRun, common_roles, stand_in_notes
 from cotstates.analyses.trend.figures import Series, curves_size, plot_curves
-from cotstates.analyses.trend.findings import every_change, shown_table, trend_findings
+from cotstates.analyses.trend.findings import (
+    MATCHED_P,
+    P,
+    every_change,
+    shown_table,
+    trend_findings,
+)
 from cotstates.analyses.trend.fitting import MIN_POINTS, fit_trends
 from cotstates.analyses.trend.history import history_of
 from cotstates.analyses.trend.measures import TraceValues
@@ -23,7 +29,8 @@ from cotstates.traces.groups import group_numbers
 
 CAPTION = (
     "The fitted change from the first checkpoint to the last, in points or tokens, with its 95% "
-    "interval. p is after Holm's correction, and When gives the first checkpoint after a break. "
+    "interval. p is corrected for the number of measures (Holm), and the intervals are not. When "
+    "gives the first checkpoint after a break. "
     "A change that is not lasting is against the checkpoints before and after it."
 )
 _OF_CHECKPOINTS = ("dataset.path", "model", "model.name", "model.revision", "generation.model")
@@ -120,7 +127,7 @@ def _table(series: Series, roles: Sequence[str], caveats: Sequence[str]) -> Tabl
         values=values,
         shown=text,
         n_keys=1 + has_names,
-        controls=["p", "Its p"],
+        controls=[P, MATCHED_P],
     )
 
 

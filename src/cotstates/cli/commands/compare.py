@@ -17,7 +17,7 @@ from cotstates.display.formats import counted
 from cotstates.display.text import one_line
 from cotstates.errors import CotstatesError, require
 from cotstates.report.compare import PAGE, Comparison, compare_runs
-from cotstates.store.comparison import RunCollection, comparison_output, job_folders
+from cotstates.store.comparison import RunCollection, comparison_output, job_folders, report_urls
 from cotstates.store.metadata import SWEEP_TAG, RunMetadata
 from cotstates.store.run_folder import figure_formats
 
@@ -67,7 +67,10 @@ def run(arguments: Namespace) -> None:
         formats=figure_formats(figures=arguments.figures, pdf=arguments.pdf),
         left_out=collection.left_out,
     )
-    files = comparison.files()
+    reports = report_urls(comparison.sweep.runs, output.folder)
+    if store:
+        reports |= {run.run_id: store.report_url(run.run_id) for run in chosen}
+    files = comparison.files(reports)
     output.replace(files)
 
     console = Console(highlight=False)

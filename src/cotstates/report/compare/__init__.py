@@ -4,7 +4,7 @@ The frame itself shows what holds for any analysis: the `metrics` over the swept
 `agreement` between the runs' states, and in which runs the analyses' `claims` hold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -80,8 +80,10 @@ class Comparison:
 
     @property
     def heading(self) -> str:
-        swept = ", ".join(self.sweep.run_axes)
-        return one_line(counted(len(self.sweep.runs), "run") + (f" over {swept}" if swept else ""))
+        is_ablation = "ablation" in self.tables
+        swept = ", ".join(a for a in self.sweep.run_axes if not (is_ablation and a == VARIANT))
+        runs = counted(len(self.sweep.runs), "run") + (f" over {swept}" if swept else "")
+        return one_line("An ablation of Yu et al.'s method: " * is_ablation + runs)
 
     @property
     def sources(self) -> str:
@@ -129,8 +131,8 @@ class Comparison:
         of_metrics = partial(metric_figures, self.sweep, self.reports, self.metrics)
         return [*declared, SweepFigure("Metrics over the sweep", of_metrics)]
 
-    def files(self) -> dict[str, bytes]:
-        """Everything to be written, by relative path."""
+    def files(self, reports: Mapping[str, str] = {}) -> dict[str, bytes]:
+        """Everything to be written, by relative path. `reports` are the runs' URLs, by id."""
         drawn, on_the_page = dict[str, bytes](), []
         for figure in self.figures():
             shown = dict[str, DrawnFigure]()
@@ -153,6 +155,11 @@ class Comparison:
             further=[text for text in [*self.findings, *self.notes] if text not in first],
             tables=self._main_tables(),
             figures=on_the_page,
+            reports=[
+                (self.sweep.label(run), reports[run.run_id])
+                for run in self.sweep.runs
+                if run.run_id in reports
+            ],
         )
         texts = {PAGE: page, "comparison.md": self.markdown()}
         texts["runs.csv"] = csv_text(runs_table(self.sweep))
@@ -169,7 +176,7 @@ class Comparison:
         for at, finding in enumerate(self.leading):
             console.print(Text(one_line(finding), "bold" if self.decisions and not at else ""))
         if self.for_paper:
-            console.print(Text.assemble(("For the paper: ", "bold"), one_line(self.for_paper)))
+            console.print(Text.assemble(("For your paper: ", "bold"), one_line(self.for_paper)))
 
     def print(self, console: Console, *, verbose: bool = False) -> None:
         """The decision, one table and the urgent notes; or all that fits a terminal."""
@@ -195,7 +202,7 @@ class Comparison:
         """The findings, as Markdown."""
         texts = [markdown_text(finding) for finding in self.findings]
         if self.for_paper:
-            texts.insert(len(self.leading), f"**For the paper:** {markdown_text(self.for_paper)}")
+            texts.insert(len(self.leading), f"**For your paper:** {markdown_text(self.for_paper)}")
         return "\n".join(f"{text}\n" for text in texts)
 
     def markdown(self) -> str:
@@ -242,7 +249,9 @@ def compare_runs(
     elif decisions:
         few = [name for name in _BRIEF_METRICS if name in chosen]
         brief = decisions[0].table or ablation_table(sweep, few)
-        brief = brief and replace(brief, headings=headings, caveats=())
+        if brief:
+            caption = f"{brief.caption} {brief.glossary}".strip()
+            brief = replace(brief, caption=caption, glossary="", headings=headings, caveats=())
     else:
         brief = tables[[*_printed(reports), "metrics"][0]]
     return Comparison(

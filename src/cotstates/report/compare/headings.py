@@ -28,8 +28,10 @@ def headings_of(sweep: Sweep, metrics: Iterable[str]) -> dict[str, str]:
 def glossary(metrics: Sequence[str]) -> str:
     """What each metric means, for a caption."""
     declared = declared_metrics()
+    known = {name: declared[name] for name in metrics if name in declared}
     return " ".join(
-        f"{metric_heading(name)}: {declared[name].meaning}." for name in metrics if name in declared
+        f"{metric_heading(name)}: {each.meaning}{f'; {each.better} is better' * bool(each.better)}."
+        for name, each in known.items()
     )
 
 

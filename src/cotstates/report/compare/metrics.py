@@ -17,7 +17,7 @@ from cotstates.analyses.sweeps.design import (
 )
 from cotstates.analyses.sweeps.runs import ComparedRun, stand_in_notes
 from cotstates.analyses.sweeps.variants import IN_WORDS, VARIANT, agreement_between
-from cotstates.display.formats import MISSING, number
+from cotstates.display.formats import MISSING
 from cotstates.display.table import Table
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require
@@ -26,8 +26,8 @@ from cotstates.support.mappings import flatten
 
 OVER_SEEDS = "Mean ± standard deviation over seeds; n is given where a metric is missing from some."
 _ABLATION = (
-    "ARI is the adjusted Rand index with the states of the paper's method: 1 for the same, 0 by "
-    "chance. In brackets, any change from that method with all else equal."
+    "ARI (adjusted Rand index): agreement with the states of Yu et al.'s method, all else being "
+    "equal; 1 is the same, and 0 chance."
 )
 
 
@@ -112,9 +112,7 @@ def ablation_table(sweep: Sweep, metrics: Sequence[str]) -> Table | None:
             summary = configuration.over_seeds(name)
             change = summary.mean - baseline.over_seeds(name).mean if baseline else math.nan
             numbers |= {name: summary.mean, f"{name}_sd": summary.sd, f"{name}_change": change}
-            plain = math.isnan(change) or not round(change, 2)
             cells[name] = summary.text(formatter_of(name))
-            cells[name] += "" if plain else f" ({number(change, signed=True)})"
         values.append({**configuration.values, **setting, **numbers})
         keys = sweep.with_headings(configuration.values)
         words = IN_WORDS.get(configuration.values[VARIANT], setting["changes"])
@@ -142,7 +140,7 @@ def baseline_notes(runs: Sequence[ComparedRun]) -> Iterator[str]:
         if config.get(key, str(value)) != str(value)
     }
     if changed:
-        yield f"The variant `paper` is not the paper's method here: {', '.join(sorted(changed))}."
+        yield f"The variant `paper` is not Yu et al.'s method here: {', '.join(sorted(changed))}."
 
 
 def _row_order(sweep: Sweep, configuration: Configuration) -> tuple[int, int]:

@@ -7,7 +7,8 @@ from cotstates.analyses.sweeps import SweepFigure
 from cotstates.display.table import Table, ems
 from cotstates.report.page.templates import inline_pngs, render
 
-ROOM, GAP = 40, 0.9  # ems; between MLflow's side panels, a laptop has 490 pixels for the page
+ROOMS, GAP = {"wide": 74, "narrow": 40}, 0.9
+"""In ems, for a whole window, and for the 490 pixels between MLflow's side panels on a laptop."""
 IMAGE_BYTES = 12_000_000
 _LEADING_TABLES = ("effects", "claims")
 """Of those without a figure."""
@@ -24,11 +25,13 @@ def comparison_page(
     *,
     tables: Mapping[str, Table],
     figures: Sequence[tuple[SweepFigure, Mapping[str, DrawnFigure]]],
+    reports: Sequence[tuple[str, str]],
     **texts: str | Sequence[str],
 ) -> str:
     """The ablation, the tables that a figure illustrates, the other tables, and then the figures.
 
     Each of `figures` has its files by their stems. The last are left out of too large a page.
+    `reports` has a name and a URL for each run.
     """
     illustrated = [figure.table for figure, _ in figures if figure.table]
     in_order = dict.fromkeys(["ablation", *illustrated, *_LEADING_TABLES, *tables])
@@ -39,19 +42,27 @@ def comparison_page(
         figures=[(figure, list(files)) for figure, files in figures if files],
         images=inline_pngs({stem: each.png for stem, each in drawn.items()}, IMAGE_BYTES),
         captions={stem: each.caption for stem, each in drawn.items()},
+        reports=reports,
         **texts,
     )
 
 
 def _laid_out(table: Table) -> dict[str, Any]:
     rows = table.rows()
+    splits = {name: table.columns(room, GAP, ems).parts for name, room in ROOMS.items()}
+    if splits["wide"] == splits["narrow"]:
+        splits = {"": splits["wide"]}
     parts = [
-        [[(row[column], table.is_text(column)) for column in part] for row in rows]
-        for part in table.columns(ROOM, GAP, ems).parts
+        {
+            "layout": layout,
+            "heads": [(rows[0][column], table.is_text(column)) for column in part],
+            "rows": [
+                (at in table.highlighted, [(row[column], table.is_text(column)) for column in part])
+                for at, row in enumerate(rows[1:])
+                if table.has_values(row, part)
+            ],
+        }
+        for layout, columns in splits.items()
+        for part in columns
     ]
-    return {
-        "title": table.title,
-        "caption": f"{table.caption} {table.glossary}",
-        "highlighted": table.highlighted,
-        "parts": parts,
-    }
+    return {"title": table.title, "caption": table.caption, "terms": table.glossary, "parts": parts}

@@ -132,6 +132,7 @@ def _findings(run: Result, links: Links) -> dict[str, list[Row]]:
         told[parts.get(found.rank or Rank.EXPERIMENT, "main")].append(
             {
                 "sentence": found.sentence(names),
+                "sections": found.sections,
                 "links": links.of_finding(found.links[:MOST_LINKS]),
                 "is_lesser": found.rank != findings[0].rank,
             }
@@ -156,11 +157,15 @@ def _setup(run: Result) -> dict[str, str]:
     settings = run.settings
     flat = flatten(settings)
     stand_in = " (a stand-in)" if settings.get("stand_in") else ""
-    has_own_activations = flat.get("embedding.kind") not in ("reader", "words")
-    model_is = "Read by" if has_own_activations else "Model"
+    if flat.get("embedding.kind") not in ("reader", "words"):
+        model_is = "Read by"
+    elif settings.get("risk") or settings.get("intervention"):
+        model_is = "Model tested"
+    else:
+        model_is = "Tokenizer only"
     facts = {
         "Data": dataset_of(run),
-        "Written by": settings.get("writer"),
+        "Written by": settings.get("writer") or "not named in the data",
         "Read by": roles_reader(run),
         model_is: reader_of(run) + stand_in,
     }

@@ -26,6 +26,8 @@ from cotstates.report.page.links import Links, group_of, outcome_of, stretches
 from cotstates.report.page.markdown import excerpt, opening, rendered, rendered_answer
 from cotstates.report.page.templates import encodable
 from cotstates.result.record import Result
+from cotstates.traces.loading.gold_answers import GOLD_FIELDS
+from cotstates.traces.records import Trace
 
 LEAST_TYPICAL = 8
 TOP_OF_AN_ORDER = 3
@@ -178,7 +180,7 @@ def _recorder(run: Result, links: Links, annotations: Annotations) -> Callable[[
             "index": index,
             "id": one_line(trace.trace_id, 120),
             "question": trace.question,
-            "answer": trace.answer and one_line(trace.answer, 300),
+            "answer": _reference_answer(trace),
             "extracted_answer": trace.extracted_answer and one_line(trace.extracted_answer, 300),
             "group": group_of(trace),
             "outcome": outcome_of(trace),
@@ -193,6 +195,12 @@ def _recorder(run: Result, links: Links, annotations: Annotations) -> Callable[[
         }
 
     return record
+
+
+def _reference_answer(trace: Trace) -> str | None:
+    """A file that brings its own grades is not graded, so its reference stays among the extras."""
+    given = (trace.answer, *map(trace.extra.get, GOLD_FIELDS))
+    return next((one_line(each, 300) for each in given if each not in (None, "")), None)
 
 
 def _sample_pairs(

@@ -108,6 +108,11 @@ class TrackingStore(Connection):
         with self.wrap_errors("cannot be searched"):
             return side_by_side(self, [Run(self, self.client.get_run(i)) for i in run_ids], title)
 
+    def report_url(self, run_id: str) -> str:
+        """Where the UI shows a run's report, without the words on how to start it."""
+        with self.wrap_errors("cannot be searched"):
+            return Run(self, self.client.get_run(run_id)).link_to("report.html").partition(" ")[0]
+
     def kill_running(self, sweep_id: str) -> None:
         """End those of a sweep's runs that are still RUNNING."""
         with self.wrap_errors("could not end the sweep's runs"):

@@ -19,7 +19,7 @@ from cotstates.traces.loading import coerce
 from cotstates.traces.loading.fields import Record
 from cotstates.traces.records import UNDECIDED, Trace
 
-_GOLD_FIELDS = (
+GOLD_FIELDS = (
     *("target", "targets", "gold", "gold_answer", "golden_answer", "gold_label", "answer_gold"),
     *("ground_truth", "ground_truth_answer", "gt", "gts", "gt_answer", "answer_gt", "truth"),
     *("correct_answer", "true_answer", "right_answer", "expected_answer", "expected"),
@@ -89,8 +89,8 @@ def find_gold_field(
     if records[0].fields.answer != "answer":
         return None
     n_answers = sum(trace.answer is not None for trace in traces)
-    for path in _present_paths(records, _GOLD_FIELDS + _PERHAPS_GOLD_FIELDS):
-        is_surely_gold = path in _GOLD_FIELDS
+    for path in _present_paths(records, GOLD_FIELDS + _PERHAPS_GOLD_FIELDS):
+        is_surely_gold = path in GOLD_FIELDS
         if not n_answers:
             if is_surely_gold and _could_grade(records, traces, path):
                 notes.append(

@@ -57,4 +57,5 @@ for (const section of document.querySelectorAll("main > section")) {
   const name = section.id[0].toUpperCase() + section.id.slice(1).replaceAll("_", " ");
   document.querySelector("nav").append(button("", name, () => goTo(section)));
 }
+onClick("section", (id) => goTo(byId(id)));
 

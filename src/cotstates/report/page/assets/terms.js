@@ -1,6 +1,7 @@
 // Each term is explained where a section first uses it, and those of the findings beside them.
 // A row is a name, its pattern, its meaning and any place where the word means something else.
 const TERMS = [
+  ["Yu et al.", /\bYu et al\./, "The paper whose method and test this tool implements: “Explainable Chain-of-Thought Reasoning: An Empirical Analysis on State-Aware Reasoning Dynamics”."],
   ["token", /\btokens?\b/, "A word or a piece of one: the unit in which a model writes."],
   ["group", /\bgroups?\b/, "Traces that the data puts together, such as those of one model, prompt or checkpoint.", ".meaning"],
   ["labeller", /\blabeller(?:'s marks)?/, "The classifier that gives each step its role. Its marks are the roles as it gives them, mistakes included."],

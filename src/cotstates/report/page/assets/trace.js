@@ -65,6 +65,7 @@ function answers(trace) {
     const [toggle, text] = prose(trace[key], trace.rendered[key]);
     return element("div", "", element("b", "", `${label}: `), text, toggle);
   });
+  if (trace.outcome === "wrong" && !trace.answer) rows.unshift(element("div", "", element("b", "", `${labels.answer}: `), "none was read from the data"));
   return rows.length > 0 && element("div", "answer", ...rows);
 }
 
