@@ -36,7 +36,8 @@ def mistaken(examples=(), seed=0):
     marks = np.where(is_missed & (np.random.default_rng([seed, 1]).random(2400) < 0.5), 1, truth)
     run = analysed(corpus, blobs(rng, marks), Taught(examples=examples))
     settings = {"dataset": {"label": "made up"}, "clustering": {"kind": "taxonomy"}, "seed": 0}
-    return replace(run, settings=settings, summary=registry.summarise(run))
+    run = replace(run, settings=settings)
+    return replace(run, summary=registry.summarise(run))
 
 
 def true_role(text):

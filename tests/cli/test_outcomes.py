@@ -140,7 +140,7 @@ def test_a_run_of_several_writers_is_stored_shown_and_labels_new_traces(tiny_set
     assert "within each of 2 groups or models" in " ".join(stored.summary)
     page = (tmp_path / "report.html").read_text()
     assert "Within a writer" in page
-    assert page.count('"outcome":"cut","surprise"') == 1
+    assert page.count('"outcome":"cut","selected"') == 1
     new = [row | {"group": "b"} for row in rows(10, seed=1)]
     labelled = stored.label(new, cache_dir=tiny_settings["cache_dir"])
     risk = labelled.groupby("trace_id", sort=False)["trace_risk"].first()

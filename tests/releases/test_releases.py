@@ -44,6 +44,8 @@ NEW_DEFAULTS = {
     "Answer": {"max_new_tokens"},
     "Branch": {"temperature"},
     "Steer": {"strength"},
+    "Analysis.steer": {"strength", "tsne"},
+    "analyse": {"tsne"},
     "LocalGeneration": {"max_new_tokens", "temperature", "top_p"},
     "ServerGeneration": {"max_new_tokens", "temperature", "top_p", "timeout", "api_key_env"},
 }

@@ -35,7 +35,7 @@ def run(n_cut_off, n_traces=16):
     corpus, seen = cut(corpus, Sequences(states=states, lengths=corpus.lengths, k=3), limits)
     vectors = blobs(np.random.default_rng(0), seen.states)
     found = analysed(corpus, vectors, Labels(), simulation=Simulation(rollouts=100))
-    analysis = replace(found, settings=made_up().settings)
+    analysis = replace(found, settings={**made_up().settings, "clustering": {"kind": "labels"}})
     return replace(analysis, summary=summarise(analysis))
 
 
