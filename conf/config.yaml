@@ -12,7 +12,7 @@ defaults:
   - override hydra/help: cotstates
   - override hydra/job_logging: cotstates
 
-seed: 0                  # moves clustering, rollouts and resampling only
+seed: 0                  # moves clustering, rollouts, resampling and an intervention's choice of traces
 describe_by: null        # reasoning, or your taxonomy: describe each state by its mix of roles
 risk: false              # learn where traces go wrong; +experiment=outcomes sets it
 figures: true

@@ -46,7 +46,7 @@ class Answer(Intervention):
     max_new_tokens : int
         The most tokens of a forced answer. It ends sooner if its line or its box closes.
     traces : int or None
-        How many traces to use, spread over as many questions as possible. None is all.
+        How many traces to use, spread over the groups and questions by the run's seed. None is all.
     places : {"auto", "steps", "paragraphs"} or int
         Where in the thinking, or in a trace that has none. `"auto"` is after every step of a short
         trace, and ever further apart in a long one. A number is at most so many, evenly spread.
@@ -81,8 +81,8 @@ class Branch(Intervention):
     rollouts : int
         How many continuations to sample from each point; at least 2.
     traces : int or None
-        How many traces to use, spread over as many questions as possible. None is all. Only
-        traces with a gold `answer` are used.
+        How many traces to use, spread over the groups and questions by the run's seed. None is all.
+        Only traces with a gold `answer` are used.
     temperature : float or "auto"
         Of the continuations. `"auto"` is 0.7 or, for a model that thinks, that of its traces.
     steps : int or None

@@ -14,9 +14,9 @@ from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
 
 
 def test_branching_finds_the_deciding_step(scripted, tiny_settings, visit):  # noqa: F811
-    branch = cs.Branch(traces=5)
+    traces = [*rows(5), rows(answer=None)[5]]
     run = cs.analyse(
-        rows(), **tiny_settings | METHOD, intervention=branch, generation=script(scripted)
+        traces, **tiny_settings | METHOD, intervention="branch", generation=script(scripted)
     )
     assert run.steps["importance"][:25].tolist() == [0, 0, 1, 0, 0] * 5
     assert run.steps["importance"][25:].isna().all()
@@ -38,9 +38,10 @@ def test_a_long_trace_is_branched_around_some_of_its_steps(scripted, tiny_settin
     options = {"intervention": cs.Branch(traces=5, steps=1), "generation": script(scripted)}
     run = cs.analyse(rows(), **tiny_settings | METHOD | options)
     assert run.tables["branches"]["step"].tolist() == [0, 2, 3] * 5
-    assert run.steps["importance"][:25].fillna(-1).tolist() == [-1, -1, 1, -1, -1] * 5
+    assert run.steps["importance"].dropna().tolist() == [1] * 5
+    assert run.steps.dropna(subset="importance")["step"].tolist() == [3] * 5
     assert "5 of 5 steps" in run.summary[0] and "cannot be tested" not in run.summary[0]
-    lines = Branching().annotations(run).notes[run.traces[0].trace_id].steps
+    lines = next(iter(Branching().annotations(run).notes.values())).steps
     assert [mark for _, mark in lines] == ["", "", "beyond noise"] and "tested" not in lines[1][0]
 
 

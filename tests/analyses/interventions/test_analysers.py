@@ -56,10 +56,12 @@ def test_what_cannot_be_done_is_refused_before_the_model_runs(
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["answer", "branch"])
 def test_shards_fill_the_cache_for_the_final_run(project, passes, kind, capsys):
-    lines = [json.dumps(row | {"answer": "7"}) + "\n" for row in tiny.text_traces()[:6]]
+    # Two models and no groups: only grading makes groups of them, and a shard must foresee that.
+    given = zip(tiny.text_traces()[:6], "aaaaab", strict=True)
+    lines = [json.dumps(r | {"answer": "7", "group": None, "model": m}) + "\n" for r, m in given]
     (project.folder / "six.jsonl").write_text("".join(lines))
     command = [*project.on_traces, "dataset.path=six.jsonl", "generation.max_new_tokens=12"]
-    command += [f"intervention={kind}", "intervention.traces=3", "shard.count=2"]
+    command += [f"intervention={kind}", "intervention.traces=4", "shard.count=2"]
     command += [
         {"answer": "intervention.max_new_tokens=16", "branch": "intervention.rollouts=2"}[kind]
     ]
@@ -91,8 +93,8 @@ class Counting(ContinuationAnalyser[Count]):
     name = "counting"
     settings_class = Count
 
-    def select(self, items, settings):
-        return select_traces(items, settings.traces, needs_answer=False)
+    def select(self, items, settings, seed):
+        return select_traces(items, settings.traces, seed, needs_answer=False)
 
     def analyse_points(self, points, context, job):
         return measured(n_points=len(points.step))

@@ -84,8 +84,8 @@ class Branching(ContinuationAnalyser[Branch]):
     tables = ("continuations", "branches", "importance", "branch_chain")
     step_columns = ("importance",)
 
-    def select(self, items: Sequence[Trace | Question], settings: Branch) -> Bools:
-        is_selected = select_traces(items, settings.traces, needs_answer=True)
+    def select(self, items: Sequence[Trace | Question], settings: Branch, seed: int) -> Bools:
+        is_selected = select_traces(items, settings.traces, seed, needs_answer=True)
         require(
             is_selected.any() or not items,
             "intervention=branch counts right answers, so its traces need a gold `answer`",

@@ -77,8 +77,8 @@ class ForcedAnswering(ContinuationAnalyser[Answer]):
     tables = ("forced", "settling", "early_exit")
     step_columns = tuple(_STEP_COLUMNS.values())
 
-    def select(self, items: Sequence[Trace | Question], settings: Answer) -> Bools:
-        return select_traces(items, settings.traces, needs_answer=False)
+    def select(self, items: Sequence[Trace | Question], settings: Answer, seed: int) -> Bools:
+        return select_traces(items, settings.traces, seed, needs_answer=False)
 
     def prefetch_points(self, points: Points, job: Job) -> None:
         self._force(points, job)

@@ -26,6 +26,7 @@ from cotstates.result.method import Method
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.traces.calls import require_no_calls
+from cotstates.traces.corpus import with_models_as_groups
 from cotstates.traces.records import Question, Trace
 
 Settings = TypeVar("Settings", bound=Intervention)
@@ -72,7 +73,7 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
     and the final run agree on the traces.
     """
 
-    def select(self, items: Sequence[Trace | Question], settings: Settings) -> Bools:
+    def select(self, items: Sequence[Trace | Question], settings: Settings, seed: int) -> Bools:
         """Which traces to intervene on. One that is not written yet is given as its question."""
         raise NotImplementedError
 
@@ -86,7 +87,7 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
 
     def check(self, job: Job, traces: Sequence[Trace]) -> None:
         require_no_calls(traces, "An intervention")
-        self.select(traces, self.settings_of(job.method))  # which refuses what it cannot use
+        self._selected(traces, job.method)  # which refuses what it cannot use
 
     def prefetch(self, shard: Shard) -> None:
         if shard.corpus is None:
@@ -94,9 +95,11 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
         job, dataset = shard.job, shard.job.dataset
         # The choice is made among all the traces, so that it is that of the final run.
         n_samples = job.generation.samples if dataset.questions else 1
-        rows: Sequence[Question | Trace] = dataset.questions or dataset.traces
+        rows: Sequence[Question | Trace] = dataset.questions or with_models_as_groups(
+            list(dataset.traces)
+        )
         items = [row for row in rows for _ in range(n_samples)]
-        is_selected = self.select(items, self.settings_of(job.method)).reshape(-1, n_samples)
+        is_selected = self._selected(items, job.method).reshape(-1, n_samples)
         points = Points.of(shard.corpus, _ids(shard.traces, is_selected[shard.rows].ravel(), job))
         if points.spans:
             self.prefetch_points(points, job)
@@ -107,7 +110,7 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
         items: list[Trace | Question] = list(traces)
         for index, question in sorted(job.workspace.unanswered.items()):
             items.insert(index, question)
-        is_selected = self.select(items, self.settings_of(method))
+        is_selected = self._selected(items, method)
         points = Points.of(context.corpus, _ids(traces, is_selected, job))
         require(points.spans, "The traces that intervention.traces selects are empty; raise it")
         evidence = self.analyse_points(points, context, job)
@@ -124,6 +127,9 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
     def compare(self, sweep: Sweep) -> SweepReport:
         """Its metrics alone are compared."""
         return SweepReport()
+
+    def _selected(self, items: Sequence[Trace | Question], method: Method) -> Bools:
+        return self.select(items, self.settings_of(method), method.seed)
 
 
 def record_model(method: Method, model: str, *, is_writer: bool) -> Evidence:

@@ -1,16 +1,18 @@
 """The points from which a trace is continued: before its first step, and after all or some."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, partial
+from heapq import heappop, heappush, heappushpop
+from itertools import islice, pairwise
 
 import numpy as np
 import pandas as pd
 
 from cotstates.analyses.evidence import Evidence
 from cotstates.arrays import Bools, Ints
+from cotstates.cache.disk import digest
 from cotstates.traces.corpus import Corpus
 from cotstates.traces.records import Question, Trace
 from cotstates.traces.thinking import TAGS, has_thinking, opener_length, thinking_end
@@ -133,17 +135,46 @@ def count_thinking_steps(corpus: Corpus, index: int) -> int:
     return int(min(np.searchsorted(step_ends(corpus, index), end) + 1, corpus.lengths[index]))
 
 
-def select_traces(items: Sequence[Trace | Question], n: int | None, *, needs_answer: bool) -> Bools:
-    """The first `n` in a round robin: no question has a second turn until each has had its first.
+def select_traces(
+    items: Sequence[Trace | Question], n: int | None, seed: int, *, needs_answer: bool
+) -> Bools:
+    """`n` of them, among which are those of every smaller `n`.
 
     With `needs_answer`, those that have no gold answer are passed over.
     """
-    turns, usable = Counter[str](), []
-    for index, item in enumerate(items):
-        if item.answer is not None or not needs_answer:
-            turns[item.question.strip()] += 1
-            usable.append((turns[item.question.strip()], index))
-    return np.isin(np.arange(len(items)), [index for _, index in sorted(usable)[:n]])
+    usable = {
+        i: item for i, item in enumerate(items) if item.answer is not None or not needs_answer
+    }
+    chosen = usable if n is None else islice(_in_turns(usable, seed), n)
+    return np.isin(np.arange(len(items)), list(chosen))
+
+
+def _in_turns(items: Mapping[int, Trace | Question], seed: int) -> Iterator[int]:
+    """The groups take turns, each with a trace whose question has been taken least often.
+
+    Ties go by lot. A lot is a hash, so that the choice does not follow the order of the file.
+    """
+    heaps = defaultdict[str, list[tuple[int, str, str, int]]](list)
+    n_samples = Counter[tuple[str, str]]()
+    for index, item in items.items():
+        group, question = item.group or "", item.question.strip()
+        n_samples[group, question] += 1
+        # A question has one lot for all its samples, or else those with many would come first.
+        lot = digest(seed, question) + digest(seed, question, group, n_samples[group, question])
+        heappush(heaps[group], (0, lot, question, index))
+    waiting = deque(heaps[group] for group in sorted(heaps, key=partial(digest, seed)))
+    n_taken = Counter[str]()
+    while waiting:
+        heap = waiting.popleft()
+        n_then, lot, question, index = heappop(heap)
+        while n_then < n_taken[question]:  # taken since, so it moves back
+            n_then, lot, question, index = heappushpop(
+                heap, (n_taken[question], lot, question, index)
+            )
+        n_taken[question] += 1
+        yield index
+        if heap:
+            waiting.append(heap)
 
 
 def as_step_columns(table: pd.DataFrame, names: Mapping[str, str], steps: pd.DataFrame) -> Evidence:
