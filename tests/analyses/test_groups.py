@@ -79,8 +79,8 @@ def test_the_summary_says_who_is_longest_on_what_and_who_is_missing(run):
     summary = " ".join(registry.summarise(run))
     assert f"on the same questions. Longer than the rest: `{LONGEST}` (3." in summary
     assert "The ratios are of geometric means." in summary
-    assert f"{LONGEST} gives 3" in summary
-    assert " to verify (" in summary.partition(" gives ")[2][:20]
+    assert f"`{LONGEST}` gives 3" in summary
+    assert " to `verify` (" in summary.partition(" gives ")[2][:22]
     assert "may be longer: `cut` (83% cut off)" in summary
     assert "under 5 questions: `few`." in summary
     assert "the 8 groups differ in their shares of" in summary

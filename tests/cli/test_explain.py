@@ -80,7 +80,9 @@ def test_writers_become_groups_and_the_summary_says_how_they_differ(run):
     gap = run.tables["profile_contrasts"].query("unit == 'steps' and state == 2").iloc[0]
     assert (gap["a"], gap["b"], gap["paired_questions"]) == ("careful", "rash", 20)
     assert gap["low"] < 0.5 < gap["high"]
-    assert any("marks, in careful, look takes" in s and " more of " in s for s in run.summary)
+    assert any(
+        "marked `look` take a larger share" in s and "in group `careful`" in s for s in run.summary
+    )
     assert run.tables["step_fields"]["mean"].tolist()[::2] == [0, 1]
 
 

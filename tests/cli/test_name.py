@@ -107,7 +107,7 @@ def test_the_summary_follows_names_that_are_swapped_given_and_deleted(roles, nam
 
     roles.save(project.folder / "run", figures=False)
     before = summary()
-    assert " as sum (" in before and " as look (" in before
+    assert " as `sum` (" in before and " as `look` (" in before
     name(own="0: look\n2: sum")
     swapped = re.sub(r"\b(sum|look)\b", lambda m: {"sum": "look", "look": "sum"}[m[0]], before)
     assert summary() == swapped != before
@@ -120,7 +120,7 @@ def test_the_summary_follows_names_that_are_swapped_given_and_deleted(roles, nam
 
 def test_clusters_are_summarised_only_while_all_have_names(runs):
     named = runs["three"].with_names({0: "Setup", 1: "Work", 2: "End"})
-    assert "to Work" in " ".join(named.summary)
+    assert "to `Work`" in " ".join(named.summary)
     assert named.with_names({1: ""}).summary == runs["three"].summary
 
 

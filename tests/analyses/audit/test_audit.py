@@ -62,7 +62,7 @@ def test_a_sheet_is_blind_and_holds_no_cut_off_trace(run, sheet):
 
 def test_the_labellers_false_difference_goes_and_every_share_is_corrected(run, audited):
     assert unlinked(audited) == []
-    assert "in a, verify takes" in " ".join(run.summary)
+    assert "Steps marked `verify` take" in " ".join(run.summary)
     assert "no role's share of tokens is shown to differ between the groups" in " ".join(
         audited.summary
     )
@@ -153,7 +153,7 @@ def test_renamed_states_take_either_name(run, sheet, audited):
     named = run.with_names({2: "Checking"})
     for role in ("verify", "checking"):
         assert_same_numbers(named.audit(filled(sheet).replace({"role": {"verify": role}})), audited)
-    assert any("to Checking" in text for text in audited.with_names({2: "Checking"}).summary)
+    assert any("to `Checking`" in text for text in audited.with_names({2: "Checking"}).summary)
     with pytest.raises(cs.CotstatesError, match="was another's before"):
         run.with_names({1: "verify", 2: "compute"}).audit(filled(sheet))
 

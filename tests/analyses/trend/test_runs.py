@@ -137,7 +137,7 @@ def test_an_interval_that_runs_off_its_panel_is_marked():
 
 def test_a_run_tells_of_length_once():
     (said,) = [text for text in training().summary if " in length" in text]
-    assert "no lasting trend" in said and "One is not ruled out: accuracy may have changed" in said
+    assert "no lasting trend" in said and "One is not ruled out: length may have changed" in said
 
 
 @pytest.mark.slow

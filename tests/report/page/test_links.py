@@ -212,7 +212,9 @@ def test_every_finding_leads_to_steps(make):
 def test_a_trend_links_to_each_side_of_its_break():
     run = training()
     (found,) = [
-        each for each in registry.findings_of(run) if "of verify in" in each.sentence(ROLES)
+        each
+        for each in registry.findings_of(run)
+        if "marked `verify` rises" in each.sentence(ROLES)
     ]
     verifies = run.steps[run.steps["state"] == 2]
     n_before = verifies["group"].isin(["step_50", "step_100"]).sum()

@@ -86,8 +86,7 @@ def _claims() -> Iterator[Claim]:
         "rho is higher than token counts give",
         "spearman_rho above its control",
         _rho_beats_its_control,
-        denial="on Yu et al.'s test of their order (rho), the states do no better than a count of "
-        "tokens",
+        denial="a count of tokens does as well on Yu et al.'s test (rho)",
         place=_CLAIMS_PLACE,
     )
     for metric, text in _GAINS.items():

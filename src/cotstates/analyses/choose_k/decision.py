@@ -120,9 +120,7 @@ def _natural(k: int, k_sweeps: Sequence[KSweep]) -> Reason:
 def _chosen(k: int, k_sweeps: Sequence[KSweep]) -> Reason:
     told, paper = _why_none(k_sweeps)
     return Reason(
-        Finding(
-            "No natural number of states was found. {why}, so the number is your choice.", why=told
-        ),
+        Finding("No natural number of states was found. {why}, so you must choose.", why=told),
         Finding("We used k = {k} states by choice, as {why}.", k=k, why=paper),
     )
 

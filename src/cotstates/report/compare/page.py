@@ -1,5 +1,6 @@
 """comparison.html: one file, with no script, that reads in a narrow frame."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,8 +8,8 @@ from cotstates.analyses.sweeps import SweepFigure
 from cotstates.display.table import Table, ems
 from cotstates.report.page.templates import inline_pngs, render
 
-ROOMS, GAP = {"wide": 74, "narrow": 40}, 0.9
-"""In ems, for a whole window, and for the 490 pixels between MLflow's side panels on a laptop."""
+ROOMS, GAP = {"wide": math.inf, "narrow": 40}, 0.9
+"""In ems. A table is split only for a frame as narrow as MLflow's 490 pixels on a laptop."""
 IMAGE_BYTES = 12_000_000
 _LEADING_TABLES = ("effects", "claims")
 """Of those without a figure."""
