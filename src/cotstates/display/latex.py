@@ -10,6 +10,8 @@ from cotstates.display.text import latex_text
 ROOM = 6.5 * 72.27 / 8.5  # ems: an 8 pt Computer Modern is as wide as 8.5 pt of its usual size
 GAP = 1.0
 MOST_LINES = 48
+LONGEST_CAPTION = 2000
+"""In characters. LaTeX first sets a caption on one line, and stops if that is over 16,384 pt."""
 
 _MINUS = re.compile(r"(?<![\w-])-(?=\d)")
 
@@ -23,7 +25,7 @@ _FLOAT = Template(r"""\begin{table*}
 % It fits 6.5 inches, and shrinks only in a narrower text.
 \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%
 $tabular}
-\caption{$caption}$label
+\caption{$caption}$label$notes
 \end{table*}
 """)
 _TABULAR = Template(r"""\begin{tabular}{$alignment}
@@ -51,6 +53,13 @@ def latex_figure(name: str, caption: str) -> str:
 def latex_table(name: str, table: Table) -> str:
     """`\\ref{tab:<name>}` gives the number of its first float."""
     columns, floats = table.columns(ROOM, GAP, ems), list[str]()
+    caption, notes = table.full_caption, ""
+    if len(caption) > LONGEST_CAPTION:
+        rest = latex_text(caption.removeprefix(table.caption))
+        caption, notes = table.caption, rf"\raggedright {rest}\par"
+    first = {"caption": latex_text(f"{table.title}. {caption}"), "notes": notes}
+    first["label"] = rf"\label{{tab:{name}}}"
+    later = {"caption": latex_text(f"{table.title}, continued."), "notes": "", "label": ""}
     for part in columns.parts:
         sides = ["l" if table.is_text(column) else "r" for column in part]
         header, *body = (
@@ -63,13 +72,7 @@ def latex_table(name: str, table: Table) -> str:
                 header=_row(header, sides, "b"),
                 body="\n".join(_row(row, sides, "t") for row in rows),
             )
-            caption = (
-                f"{table.title}, continued." if floats else f"{table.title}. {table.full_caption}"
-            )
-            label = "" if floats else rf"\label{{tab:{name}}}"
-            floats.append(
-                _FLOAT.substitute(tabular=tabular, caption=latex_text(caption), label=label)
-            )
+            floats.append(_FLOAT.substitute(later if floats else first, tabular=tabular))
     # LaTeX holds only so many floats back.
     return "".join(text + "\\clearpage\n" * (at % 8 == 7) for at, text in enumerate(floats))
 

@@ -96,7 +96,7 @@ def test_a_difference_that_headings_make_is_not_claimed(by, is_bare):
     corpus = corpus_of([*map(len, traces)], texts=texts, labels=labels, **sides)
     run = analysed(corpus, blobs(rng, [ROLES.index(label) for label in labels]), Labels())
     summary, (chains,) = " ".join(registry.summarise(run)), contrasts_of(run)
-    assert ("plan takes" in summary) != is_bare
+    assert ("`plan` steps take" in summary) != is_bare
     assert ("No role's share" in summary and "gap in `plan`" in summary) == is_bare
     assert ("headings" in chains.conclusion) == is_bare
     assert (run.metrics[f"{by}_p"] > 0.05) == is_bare

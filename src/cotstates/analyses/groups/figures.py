@@ -243,14 +243,7 @@ def _map_size(run: Result) -> Size:
     return side, side
 
 
-def _has_three(run: Result) -> bool:
-    """Two groups have one distance, which their table gives."""
-    return run.tables["group_distances"]["a"].nunique() > 2
-
-
 FIGURES = {
     "groups": Figure("group_distances", draw_groups, _groups_size, needs_names=True),
-    "group_map": Figure(
-        "group_distances", draw_group_map, _map_size, needs_names=True, has_values=_has_three
-    ),
+    "group_map": Figure("group_distances", draw_group_map, _map_size, needs_names=True),
 }

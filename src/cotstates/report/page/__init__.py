@@ -159,7 +159,7 @@ def _setup(run: Result) -> dict[str, str]:
     stand_in = " (a stand-in)" if settings.get("stand_in") else ""
     if flat.get("embedding.kind") not in ("reader", "words"):
         model_is = "Read by"
-    elif settings.get("risk") or settings.get("intervention"):
+    elif registry.requested(settings):
         model_is = "Model tested"
     else:
         model_is = "Tokenizer only"
