@@ -2,6 +2,8 @@
 
 import json
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,7 +92,7 @@ def test_the_summary_says_when_nothing_beats_the_baseline(tiny_settings):
         for row, flag in zip(rows(), flags, strict=True)
     ]
     run = cs.analyse(shuffled, **tiny_settings | METHOD)
-    assert "It is not shown to beat length alone" in run.summary[0]
+    assert run.summary[0].startswith("Risk is not shown to")
 
 
 def test_too_few_traces_get_log_probabilities_and_no_risk(tiny_settings, caplog):
@@ -137,7 +139,8 @@ def test_a_run_of_several_writers_is_stored_shown_and_labels_new_traces(tiny_set
     cs.analyse(traces, **tiny_settings | METHOD).save(tmp_path, figures=False)
     stored = cs.load_run(tmp_path)
     assert pd.isna(stored.tables["traces"]["correct"][0])
-    assert "within each of 2 groups or models" in " ".join(stored.summary)
+    rests_on = f"{len(traces) - 1} of the {len(traces)} traces (1 got cut off), each compared only"
+    assert rests_on in " ".join(stored.summary)
     page = (tmp_path / "report.html").read_text()
     assert "Within a writer" in page
     assert page.count('"outcome":"cut","selected"') == 1
@@ -169,8 +172,8 @@ def test_a_bad_first_error_is_refused_before_the_model_runs(tiny_settings, passe
 def test_the_page_sorts_by_risk_shades_the_steps_and_marks_the_error(run, visit):  # noqa: F811
     page = visit(run, figures=True)
     finding, length = page.locator("#finding"), f"{run.metrics['length_auroc']:.2f}"
-    expect(finding).to_contain_text(f"It beats length alone ({length})")
-    expect(finding).to_contain_text("That beats simply taking the longest step")
+    expect(finding).to_contain_text(f"{length} for length")
+    expect(finding).to_contain_text(re.compile("(and|it beats) simply taking the longest step"))
     row = page.locator("#outcomes tr", has_text="Length alone").first
     expect(row.locator("td").nth(1)).to_contain_text(length)
     page.get_by_role("button", name="Read the riskiest traces").click()

@@ -55,7 +55,9 @@ def test_the_papers_run_leads_with_rho_beside_its_control():
     (moves,) = (each for each in registry.summarise(run) if each.startswith("Which state"))
     assert "differs between right and wrong traces at equal length" in moves
     assert f"token counts alone (p = {run.metrics['control_correct_p']:.3g})" in moves
-    assert "read by reader, a stand-in for their" in printed(with_settings(run, stand_in=True))
+    assert "read by reader, which is not known to be their" in printed(
+        with_settings(run, stand_in=True)
+    )
     assert "cannot be made: it needs 3 states" in brief_of(made_up(k=2)).answers[0]
 
 
@@ -145,6 +147,35 @@ def test_a_warning_calls_a_state_by_its_present_name_also_once_stored(tmp_path):
     assert "Warning: {loop} comes almost wholly" in printed(named)
     assert any("too rare" in each for each in named.warnings) and "rare" not in printed(named)
     assert named.with_names({0: "", 1: "", 2: ""}).warnings == run.warnings
+
+
+def test_the_opening_says_who_wrote_and_what_read_and_names_the_groups():
+    run = with_settings(mistaken(), model={"name": "lab/Big"}, embedding={"kind": "words"})
+    said = brief_of(run).size
+    assert "by an unnamed writer, in 2 groups, `a` and `b`." in said
+    assert "by their words; Big only counted the tokens. Ranges are 95% intervals." in said
+    own = brief_of(replace(run, traces=[replace(t, model="lab/Big") for t in run.traces])).size
+    assert " by Big, in 2 groups" in own and "only counted" not in own
+    assert "4 groups taken as checkpoints 50 to 1000" in brief_of(training()).size
+
+
+def test_intervals_are_explained_only_where_there_are_some(monkeypatch):
+    run = made_up()
+    monkeypatch.setattr(registry, "ANALYSERS", [])
+    with_findings(monkeypatch, Rank.EXPERIMENT, Finding("It is 5 (the median)."))
+    assert "intervals" not in brief_of(run).size
+
+
+def test_an_experiments_own_limits_lead_and_warnings_on_comparisons_wait_for_those(monkeypatch):
+    run = replace(made_up(), warnings=raised_by("contrasts", ["The groups' steps differ."]))
+    monkeypatch.setattr(registry, "ANALYSERS", [])
+    found = [Finding("It works."), Finding("This rests on 3 traces.", rank=Rank.LIMIT)]
+    with_findings(monkeypatch, Rank.EXPERIMENT, *found)
+    brief = brief_of(run)
+    assert brief.limits == ["This rests on 3 traces.", run.verdict]
+    assert not brief.warnings and brief.rest() == "1 more warning"
+    with_findings(monkeypatch, Rank.COMPARISON, Finding("They differ."))
+    assert brief_of(run).warnings == ["The groups' steps differ."]
 
 
 def test_users_text_is_neither_markup_nor_an_escape_code():

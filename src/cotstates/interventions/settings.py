@@ -86,7 +86,8 @@ class Branch(Intervention):
     temperature : float or "auto"
         Of the continuations. `"auto"` is 0.7 or, for a model that thinks, that of its traces.
     steps : int or None
-        A trace with more steps is branched only around so many, evenly spread. None is all.
+        A trace with more steps is branched only around so many, evenly spread. That also tests
+        any single step between two of them. None is all.
     """
 
     kind = "branch"

@@ -3,8 +3,8 @@
 Findings and warnings are taken by their rank until the lines are used. The report has them all.
 """
 
+import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
@@ -19,17 +19,14 @@ from cotstates.analyses import registry
 from cotstates.analyses.base import Analyser
 from cotstates.display.declarations import SmallTable
 from cotstates.display.formats import counted
-from cotstates.display.share_basis import Basis, basis_of
 from cotstates.display.text import one_line
+from cotstates.report.opening import opening_of
 from cotstates.result.findings import Finding, RunWarning
-from cotstates.result.method import stored_labeller
-from cotstates.result.provenance import stand_in_of
 from cotstates.result.rank import Rank
 from cotstates.result.record import Result
-from cotstates.traces.grading.grade import outcome
 
 WIDTH = 100
-MOST_LINES = 22
+MOST_LINES = 23
 """At that width. The lines that say where the rest is come on top."""
 SURE_LINES = 7
 """The answer gets so many, however much else there is to say."""
@@ -37,6 +34,9 @@ FIRST_WARNINGS, LINES_FOR_WARNINGS = 3, 2
 """So many warnings come before any further finding, and may take so many lines more."""
 LONGEST_TEXT = 700
 MOST_TRIED = 20
+OF_COMPARISONS = ("contrasts", "groups", "trend")
+"""The sources of warnings that bear on comparisons, and not on the result of an experiment."""
+_RANGE = re.compile(r"\d%? to [-+]?[\d.,]+%?\)")
 Item = Finding | RunWarning
 Value = TypeVar("Value")
 
@@ -49,7 +49,7 @@ class Brief:
     size: str
     answers: Sequence[str]
     limits: Sequence[str]
-    """The verdict on the states, then what else bears on trust."""
+    """What bears on an experiment's result, the verdict on the states, and then all else."""
     table: SmallTable | None
     warnings: Sequence[str]
     left_out: Mapping[str, int]
@@ -86,47 +86,74 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
     answers = [*first, *(each for rank in ranks for each in _of_rank(by_analysis, rank))]
     limits, warnings = _of_rank(by_analysis, Rank.LIMIT), urgent_warnings(run)
     warnings.sort(key=lambda each: not (lead and each.source == lead.name))
+    opening, verdict = opening_of(run), Finding("{verdict}", verdict=run.verdict)
+    tested = [
+        own
+        for each, own in zip(analysers, by_analysis, strict=True)
+        if each.rank == Rank.EXPERIMENT
+    ]
+    own_limits = _of_rank(tested, Rank.LIMIT)
+    limits = [*own_limits, verdict, *(each for each in limits if each not in own_limits)]
+    n_warnings, is_tested = len(warnings), bool(answers) and answers[0].rank == Rank.EXPERIMENT
+    aside = [each for each in warnings if is_tested and each.source in OF_COMPARISONS]
+    warnings = [each for each in warnings if each not in aside]
 
     def with_only(chosen: Sequence[Item]) -> Brief:
         told = [each for each in every if each in chosen]
         main = [each for each in told if each in answers]
         cited = list(dict.fromkeys(state for each in main for state in each.states))
         tables = (each.small_table(run, cited) for each in [*filter(None, [lead]), *analysers])
+        table = next(filter(None, tables), None)
         shown = [each for each in warnings if each in chosen]
+        if any(each.rank == Rank.COMPARISON for each in main):
+            shown += aside[:FIRST_WARNINGS]
+        # What the states are worth must be said if a finding rests on them.
+        has_verdict = verdict in chosen or any(e.states or e.rank != Rank.EXPERIMENT for e in main)
+        said = [_text(each.sentence(names)) for each in main]
+        doubts = [
+            _text(each.sentence(names))
+            for each in limits
+            if (has_verdict if each is verdict else each in chosen)
+        ]
+        has_range = any(map(_RANGE.search, chain(said, doubts, *(table.rows if table else ()))))
         return Brief(
             name=run.name,
-            size=_size(run),
-            answers=[_text(each.sentence(names)) for each in main],
-            limits=[_text(run.verdict), *(_text(e.sentence(names)) for e in told if e in limits)],
-            table=next(filter(None, tables), None),
+            size=opening + " Ranges are 95% intervals." * has_range,
+            answers=said,
+            limits=doubts,
+            table=table,
             warnings=list(map(_text, shown)),
             left_out={
                 "more finding": len(every) - len(told),
-                "more warning": len(warnings) - len(shown),
-                "note": len(run.warnings) - len(warnings),
+                "more warning": n_warnings - len(shown),
+                "note": len(run.warnings) - n_warnings,
             },
         )
 
     top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
-    chosen: list[Item] = [*first, *top[:1], *warnings[:1]]
+    chosen: list[Item] = [*first, *top[:1], *warnings[:1], *(own_limits or [verdict])]
     for answer in top[1:]:
         if len(with_only([*chosen, answer]).answer_lines()) > SURE_LINES:
             break
         chosen.append(answer)
 
     def fill(*queues: Sequence[Item], most: int = MOST_LINES) -> None:
-        """From each in turn. An answer may lean on the one before it, so none is passed over."""
+        """From each in turn. No answer is passed over, nor the verdict: what follows leans on it."""
         waiting = list(queues)
         while waiting := [queue for queue in waiting if queue]:
             item, *later = waiting.pop(0)
             if has_room := len(with_only([*chosen, item]).lines()) <= most:
                 chosen.append(item)
-            if has_room or item not in answers:
+            if has_room or item not in [*answers, verdict]:
                 waiting.append(later)
 
     fill(warnings[1:FIRST_WARNINGS], most=MOST_LINES + LINES_FOR_WARNINGS)
     # Those of a lower rank than the run's answer get only the room that the warnings leave.
-    fill([each for each in top if each not in chosen], warnings[FIRST_WARNINGS:MOST_TRIED], limits)
+    fill(
+        [each for each in top if each not in chosen],
+        warnings[FIRST_WARNINGS:MOST_TRIED],
+        [each for each in limits if each not in chosen],
+    )
     if all(each in chosen for each in top):
         fill([each for each in answers if each not in chosen])
     return with_only(chosen)
@@ -171,27 +198,6 @@ def _of_rank(by_analysis: Sequence[Sequence[Finding]], rank: Rank) -> list[Findi
 
 def _in_turn(queues: Iterable[Sequence[Value]]) -> list[Value]:
     return [each for row in zip_longest(*queues) for each in row if each is not None]
-
-
-def _size(run: Result) -> str:
-    """It also explains the words that the findings use."""
-    counts, k = Counter(map(outcome, run.traces)), len(run.states)
-    outcomes = [
-        f"{counts[name]:,} {name.replace('_', ' ')}"
-        for name in ("right", "wrong", "cut_off", "unreadable")
-        if counts[name]
-    ]
-    if basis_of(run) != Basis.STATES:
-        states = f"An automatic labeller marks each step with one of {k} roles, its state"
-    elif stored_labeller(run.settings).has_predefined_states:
-        states = f"Each step has one of {k} labels, its state"
-    else:
-        states = f"Steps that are alike were clustered, with no labels, into {counted(k, 'state')}"
-    traces = counted(len(run.traces), "trace") + f" ({', '.join(outcomes)})" * bool(outcomes)
-    steps = counted(len(run.steps), "step")
-    if reader := stand_in_of(run):
-        steps += f" and read by {one_line(reader, 60)}, a stand-in for their writer"
-    return f"{traces}, split into {steps}. {states}. Ranges are 95% intervals."
 
 
 def _table_lines(table: SmallTable, width: int) -> Iterator[Text]:

@@ -21,7 +21,14 @@ def test_branching_finds_the_deciding_step(scripted, tiny_settings, visit):  # n
     assert run.steps["importance"][:25].tolist() == [0, 0, 1, 0, 0] * 5
     assert run.steps["importance"][25:].isna().all()
     assert run.tables["branches"].query("clears_floor")["step"].tolist() == [3] * 5
-    assert run.summary[0].startswith("Some single steps decide the answer: 5 of 25 steps")
+    assert run.summary[0].startswith("Some steps change the chance of a right answer. Of 25 ")
+    assert "5 raised it and none lowered it beyond noise, in 5 traces" in run.summary[0]
+    assert "copying" not in run.summary[0] and "5 of the 6 traces." in " ".join(run.summary)
+    stated = replace(run, traces=[replace(t, extracted_answer="we need half") for t in run.traces])
+    assert Branching().findings(stated)[0].sentence().startswith("Only steps that state the answer")
+    assert Branching().small_table(stated, []).rows[0][2:] == ["5", "0", "5"]
+    lines = Branching().annotations(stated).notes[run.traces[0].trace_id].steps
+    assert lines[2][1] == "beyond noise, but states the answer"
     # The writer goes on as the trace did, so each continuation has the trace's own next state.
     went = run.tables["continuations"].query("0 < step < 4").assign(step=lambda t: t["step"] + 1)
     went = went.merge(run.steps, on=["trace_id", "step"])
@@ -30,7 +37,7 @@ def test_branching_finds_the_deciding_step(scripted, tiny_settings, visit):  # n
     page = visit(run)
     page.locator("#intervention [data-trace]").first.click()
     marked = page.locator(".trace[open] .step", has_text="beyond noise")
-    expect(marked).to_contain_text("8 of 8 continuations end right")
+    expect(marked).to_contain_text("8 of 8 continuations end right. Before this step it was 0 of 8")
     expect(page.locator(".trace[open] .step", has_text="within noise")).to_have_count(4)
 
 
@@ -40,7 +47,7 @@ def test_a_long_trace_is_branched_around_some_of_its_steps(scripted, tiny_settin
     assert run.tables["branches"]["step"].tolist() == [0, 2, 3] * 5
     assert run.steps["importance"].dropna().tolist() == [1] * 5
     assert run.steps.dropna(subset="importance")["step"].tolist() == [3] * 5
-    assert "5 of 5 steps" in run.summary[0] and "cannot be tested" not in run.summary[0]
+    assert "Of 5 testable steps, 5" in run.summary[0] and "not be tested" not in str(run.summary)
     lines = next(iter(Branching().annotations(run).notes.values())).steps
     assert [mark for _, mark in lines] == ["", "", "beyond noise"] and "tested" not in lines[1][0]
 
@@ -62,7 +69,7 @@ def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_sett
 
     generation = script(scripted, is_decided=lambda *_: True, fault=fault)
     run = cs.analyse(rows(), **tiny_settings | METHOD, intervention="branch", generation=generation)
-    assert run.metrics["important_step_share"] == 0 and "not shown to decide" in run.summary[0]
+    assert run.metrics["important_step_share"] == 0 and "not shown to change" in run.summary[0]
     went = run.tables["continuations"]
     lost = went[went["correct"].isna()]
     assert len(lost) > 40 and went["correct"].all()
@@ -70,7 +77,7 @@ def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_sett
     assert flags == [[kind == "cut off", kind == "refused"]]
     n_untested = run.steps["importance"].isna().sum()
     assert 0 < n_untested == run.metrics["n_untested_steps"]
-    assert f"{n_untested} more cannot be tested" in run.summary[0]
+    assert f"{n_untested} of 30 steps could not be tested" in " ".join(run.summary)
     if kind == "cut off":
         legend = run.draw("branches").get_legend().get_texts()
         assert "Too few answers to test" in [text.get_text() for text in legend]
@@ -86,7 +93,7 @@ def test_a_continuation_without_an_answer_is_not_a_wrong_one(scripted, tiny_sett
         trace = visit(run).locator(".trace").nth(step.name // 5)
         trace.locator("summary").click()
         n_cut = went.query("trace_id == @step.trace_id and step == 0")["truncated"].sum()
-        expect(trace.locator("p.noted").first).to_contain_text(f"right ({n_cut} cut off)")
+        expect(trace.locator("p.noted").first).to_contain_text(f"{n_cut} cut off)")
         expect(trace.locator(".step").nth(step["step"] - 1)).to_contain_text("could not be tested")
 
 

@@ -44,10 +44,11 @@ def test_the_page_says_what_was_found_where_most_traces_finish(scripted, tiny_se
     run = cs.analyse(ports, **tiny_settings | METHOD, intervention="answer", generation=generation)
     page = visit(run, width=375)
     share = f"{run.metrics['settled_token_share']:.0%}"
-    for words in (share, "after the answer has settled", "chance", "Stopping early"):
+    for words in (share, "another question's answer", "The rule of stopping", "7 of the 9 traces"):
         expect(page.locator("#finding")).to_contain_text(words)
-    assert run.summary[0].startswith(share) and "largest shares go to" in run.summary[2]
-    for words in ("Share after, %", "3 answers in a row agree", "Whole traces are right in 100%"):
+    assert f"{share} of the tokens" in run.summary[0] and "largest shares go to" in run.summary[2]
+    assert "; 2 more got cut off" in " ".join(run.summary)
+    for words in ("Share after, %", "3 answers in a row agree", "whole traces are right in 100%"):
         expect(page.locator("#intervention")).to_contain_text(words)
     expect(page.locator(".trace .step", has_text="settles here")).to_contain_text("We need half")
     line = page.locator(".trace[open] .step p.noted").first
@@ -69,6 +70,7 @@ def test_sparse_places_are_stated_and_marked_at_their_own_steps(scripted, tiny_s
     assert run.steps["forced_text"].notna().tolist() == [0, 1, 0, 1, 1] * 6
     assert "It was asked about every" in run.summary[0] and "points higher" in run.summary[0]
     assert run.steps["step"][settled_steps().where(run)].tolist() == [5] * 6
+    assert run.steps["step"][settled_steps(with_first=True).where(run)].tolist() == [4, 5] * 6
     page = visit(run)
     expect(page.locator("#intervention")).to_contain_text("at 3 places in the median trace")
     expect(page.locator(".trace .step", has_text="has settled by here")).to_contain_text(

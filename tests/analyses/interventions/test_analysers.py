@@ -29,7 +29,9 @@ def test_another_model_than_the_writer_is_named_wherever_a_number_shows(tiny_set
     run = cs.analyse(rows(), **tiny_settings | METHOD, intervention=cs.Answer(max_new_tokens=2))
     assert any("cut off in their first line" in text for text in run.warnings)
     note = "tiny, which is not known to have written"
-    assert note in run.summary[0] and run.metrics["intervened_on_writer"] == 0
+    told, trust = " ".join(str(run).split()).split("How far to trust it: ")
+    assert trust.startswith("This rests on") and trust.count("not known to have written") == 1
+    assert note in trust and note not in told and run.metrics["intervened_on_writer"] == 0
     assert note in " ".join(" ".join(t.get_text() for t in run.draw("early_exit").texts).split())
     assert any(note in text for text in cs.compare(run).notes)
     page = visit(run)

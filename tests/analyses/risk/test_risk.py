@@ -238,8 +238,8 @@ def findings_of(evidence):
 @pytest.mark.parametrize(
     ("cause", "words"),
     [
-        ("extreme length", "It is not shown to beat length alone ("),
-        ("doubt", "), but is not shown to beat a baseline"),
+        ("extreme length", "is not shown to beat its baseline, or length alone,"),
+        ("doubt", "not shown to beat its baseline at telling wrong answers from right, though it"),
     ],
 )
 def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, words):
@@ -252,7 +252,7 @@ def test_the_finding_says_whether_risk_beats_the_one_figure_for_length(cause, wo
     assert evidence.tables["failure"]["auroc"][0] == pytest.approx(alone)
     cells = rivals_table(with_table(made_up(), **evidence.tables)).rows
     assert cells[2][0] == "Length alone" and cells[2][1].startswith(f"{alone:.2f} (")
-    assert words in (first := findings_of(evidence)[0]) and f"length alone ({alone:.2f})" in first
+    assert words in (first := findings_of(evidence)[0]) and f"{alone:.2f} for length" in first
 
 
 def test_the_finding_says_when_the_longest_step_finds_first_errors_as_often():
@@ -266,4 +266,4 @@ def test_the_finding_says_when_the_longest_step_finds_first_errors_as_often():
         lambda t: replace(t, extra={"first_error": None if t.correct else longest[t.trace_id]}),
     )
     first = findings_of(locate_errors(marked)[1])[0]
-    assert "Simply taking the longest step finds it at least as often" in first
+    assert "or simply taking the longest step" in first and "the longest step in 100%" in first

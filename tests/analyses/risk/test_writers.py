@@ -29,7 +29,7 @@ def test_writers_with_no_effect_in_either_leave_risk_at_chance(layout):
         assert table["auroc"].mean() == pytest.approx(0.5, abs=0.08)
         assert table["gain"].mean() == pytest.approx(0, abs=0.05)
     said = " ".join(sentences(evidence | select_samples(tasks, risk)))
-    assert "is not shown to tell wrong" in said and "within each of" in said
+    assert "is not shown to tell wrong" in said
     assert "beats chance" not in said
 
 

@@ -65,9 +65,12 @@ def test_a_steered_run_makes_its_own_random_control(steer, passes):
 @pytest.mark.parametrize(
     ("rises", "verdict"),
     [
-        ([0.3, 0.0, 0.0], "works: .* 6.%, against 3.% unsteered and 3.% under a random direction"),
-        ([-0.2, 0.0, 0.0], "has the opposite effect: .* more than the random direction does"),
-        ([0.3, 0.0, 0.3], "is unproven: .* not shown to be more than the random direction"),
+        (
+            [0.3, 0.0, 0.0],
+            "gives more of it: .* 6.%, against 3.% unsteered and 3.% under a random direction",
+        ),
+        ([-0.2, 0.0, 0.0], "gives less of it, the opposite of what was meant: .* goes beyond"),
+        ([0.3, 0.0, 0.3], "is unproven: .* not shown to go beyond what the random direction"),
         ([0.3, 0.0], "is unproven: .* no random direction was run beside it"),
         ([0.0, 0.0, -0.2], "is unproven: .* may be chance"),
     ],

@@ -20,6 +20,7 @@ from cotstates.analyses.branching.continuations import (
 from cotstates.analyses.branching.findings import (
     PREDICTOR_TITLES,
     branching_findings,
+    changes_table,
     most_important_steps,
     trace_notes,
 )
@@ -34,7 +35,7 @@ from cotstates.analyses.metrics import BOTH, Metric
 from cotstates.analyses.upgrades import claim_warnings, lacks_column, mark_outdated, with_columns
 from cotstates.arrays import Bools, Ints
 from cotstates.cache.generation import continuation_settings
-from cotstates.display.declarations import Annotations, Figure, Section, rows
+from cotstates.display.declarations import Annotations, Figure, Section, SmallTable, rows
 from cotstates.errors import require
 from cotstates.interventions.settings import Branch
 from cotstates.result.findings import Finding
@@ -46,7 +47,7 @@ METRICS = {
     "important_step_share": Metric(
         "tested steps whose importance clears the noise floor", None, BOTH,
         control="control_important_step_share", format="percent",
-        asks="Do single steps decide the answer?",
+        asks="Do single steps change the chance of a right answer?",
         guide="Some clear the floor by chance, so read it against that share.",
     ),
     "control_important_step_share": Metric("the same if no step mattered", format="percent"),
@@ -54,8 +55,8 @@ METRICS = {
     "branch_gain_over_index": Metric(
         "bits that the chain saves over the step index, on the model's own continuations",
         "higher", BOTH, beside=("branch_gain_over_tokens",),
-        asks="Does the chain foresee what the model does next?",
-        guide="Only if both intervals are above 0 does it know more than a clock.",
+        asks="Does the chain foresee the state of the model's next step?",
+        guide="Only if both intervals are above 0 does it know more than a step's position.",
     ),
     "branch_gain_over_tokens": Metric("the same over the tokens so far", "higher"),
     "branch_gain": Metric("the same over how common each state is", "higher"),
@@ -121,15 +122,17 @@ class Branching(ContinuationAnalyser[Branch]):
             | step_importance(points, is_right.reshape(shape), states)
             | evaluate_chain(points, following.reshape(shape), states, len(run.states), method.seed)
         )
-        n_steps = int((points.n_new_steps == 1).sum())
         return (
             evidence
-            | _warn_of_ungraded(table, evidence.metrics["n_untested_steps"], n_steps)
+            | _warn_of_cut_offs(table)
             | as_step_columns(evidence.tables["branches"], {"importance": "importance"}, run.steps)
         )
 
     def findings(self, run: Result) -> list[Finding]:
         return branching_findings(run) if "branches" in run.tables else []
+
+    def small_table(self, run: Result, cited: Sequence[int]) -> SmallTable | None:
+        return changes_table(run) if "branches" in run.tables else None
 
     def figures(self) -> Mapping[str, Figure]:
         from cotstates.analyses.branching.figures import FIGURES
@@ -183,14 +186,10 @@ def _continuation_table(
     )
 
 
-def _warn_of_ungraded(table: pd.DataFrame, n_untested: float, n_steps: int) -> Evidence:
-    cut_off = table["truncated"].mean()
-    unreadable = (table["correct"].isna() & ~table["truncated"] & ~table["missing"]).mean()
-    if cut_off + unreadable <= MANY_UNGRADED:
+def _warn_of_cut_offs(table: pd.DataFrame) -> Evidence:
+    if (share := table["truncated"].mean()) <= MANY_UNGRADED:
         return Evidence()
     return warning(
-        f"Of the continuations, {cut_off:.0%} were cut off and {unreadable:.0%} give no answer "
-        f"that can be graded. They are neither right nor wrong, so {n_untested:.0f} of {n_steps} "
-        "steps cannot be tested. Unless the model repeats itself, generation.max_new_tokens gives "
-        "more room."
+        f"{share:.0%} of the continuations were cut off. Unless the model repeats itself, raise "
+        "generation.max_new_tokens."
     )

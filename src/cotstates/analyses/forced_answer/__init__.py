@@ -21,7 +21,12 @@ from cotstates.analyses.forced_answer.forcing import ForcedAnswers, force_answer
 from cotstates.analyses.forced_answer.places import choose_places, uses_hindsight
 from cotstates.analyses.forced_answer.settling import measure_settling
 from cotstates.analyses.inputs import Context, Job
-from cotstates.analyses.interventions import SHARED_METRICS, ContinuationAnalyser
+from cotstates.analyses.interventions import (
+    NOT_THE_WRITER,
+    SHARED_METRICS,
+    ContinuationAnalyser,
+    with_writer_warning_as_note,
+)
 from cotstates.analyses.interventions.notes import browser_legend, caveats
 from cotstates.analyses.interventions.points import Points, as_step_columns, select_traces
 from cotstates.analyses.metrics import BOTH, Metric
@@ -60,7 +65,7 @@ METRICS = {
     "n_forced_traces": Metric("traces in which answers were forced"),
 }  # fmt: skip
 _WARNINGS_OF_0_1 = (
-    ".* is not known to have written these traces, so the intervention describes",
+    f".* {NOT_THE_WRITER}",
     "Of the forced answers, #%",
     "# of # traces were cut off or have no answer that can be read, so they cannot settle",
 )
@@ -133,7 +138,7 @@ class ForcedAnswering(ContinuationAnalyser[Answer]):
         ):
             run = mark_outdated(run, "forced")
         run = with_columns(run, "forced", missing=False)
-        return claim_warnings(run, self.name, _WARNINGS_OF_0_1)
+        return with_writer_warning_as_note(claim_warnings(run, self.name, _WARNINGS_OF_0_1))
 
     def _force(self, points: Points, job: Job) -> ForcedAnswers:
         answer, model = self.settings_of(job.method), job.method.model

@@ -1,6 +1,7 @@
 """The figure of early exit."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -8,9 +9,12 @@ from cotstates.analyses.forced_answer.findings import why_no_early_exit
 from cotstates.analyses.interventions.notes import draw_footnote, draw_reason
 from cotstates.display.canvas import DOTS, SMALL, side_legend, style_axes, title
 from cotstates.display.declarations import Figure
-from cotstates.display.palette import BLUE, ORANGE
+from cotstates.display.palette import BLUE, ORANGE, RULE
 from cotstates.result.record import Result
-from cotstates.stats.estimate import Estimate, ends_of
+from cotstates.stats.estimate import ends_of
+
+CLOSE = 0.06
+"""Of the width of the plot."""
 
 
 def draw_early_exit(run: Result, ax: Axes) -> None:
@@ -30,14 +34,28 @@ def draw_early_exit(run: Result, ax: Axes) -> None:
     x, label = rules["tokens_saved"], "Stop when m answers in a row agree"
     ax.vlines(x, *ends_of(rules, "accuracy"), color=BLUE, linewidth=0.8)
     handles += ax.plot(x, rules["accuracy"], "o", color=BLUE, label=label, **DOTS)
-    for turn, (_, alike) in enumerate(rules.groupby("tokens_saved")):
-        row = alike.to_dict("records")[0]
-        is_above = turn % 2 == 0  # neighbours may be close
-        accuracy = Estimate.read(row, "accuracy")
-        ends = [accuracy.value, accuracy.high if is_above else accuracy.low]
+    ax.axvline(0, color=RULE, linewidth=0.8, zorder=0)
+    _label_rules(rules, np.ptp([0, *x, *cuts["tokens_saved"]]), ax)
+    style_axes(ax, "Tokens saved, less those of the forced answers", "Right answers")
+    ax.margins(0.1, 0.1)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    side_legend(ax, handles[::-1])
+    draw_footnote(
+        run, "forced", ax, f"{table['n_traces'].iloc[0]:,} traces; 95% intervals over questions."
+    )
+
+
+def _label_rules(rules: pd.DataFrame, width: float, ax: Axes) -> None:
+    """Dots that are close share a label, which names them from left to right."""
+    rules = rules.sort_values("tokens_saved", kind="stable")
+    clusters = (rules["tokens_saved"].diff() > CLOSE * width).cumsum()
+    for turn, (_, close) in enumerate(rules.groupby(clusters)):
+        is_above = turn % 2 == 0  # a long label may reach its neighbour's
+        heights = np.concatenate([close["accuracy"], *ends_of(close, "accuracy")])
         ax.annotate(
-            "m=" + ",".join(map(str, alike["setting"])),
-            (row["tokens_saved"], np.nanmax(ends) if is_above else np.nanmin(ends)),
+            "m=" + ",".join(map(str, close["setting"])),
+            (close["tokens_saved"].mean(), np.nanmax(heights) if is_above else np.nanmin(heights)),
             (0, 2 if is_above else -2),
             textcoords="offset points",
             ha="center",
@@ -45,14 +63,6 @@ def draw_early_exit(run: Result, ax: Axes) -> None:
             color=BLUE,
             fontsize=SMALL["fontsize"],
         )
-    style_axes(ax, "Tokens saved, less those of the forced answers", "Right answers")
-    ax.margins(0.07, 0.1)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1, decimals=0))
-    side_legend(ax, handles[::-1])
-    draw_footnote(
-        run, "forced", ax, f"{table['n_traces'].iloc[0]:,} traces; 95% intervals over questions."
-    )
 
 
 FIGURES = {"early_exit": Figure("early_exit", draw_early_exit)}

@@ -12,13 +12,15 @@ import pandas as pd
 
 from cotstates.analyses.interventions.notes import (
     MISCOUNTED,
+    as_limit,
     in_percent,
     in_points,
+    rests_on,
+    ungraded,
     why_omitted,
-    with_stand_in_note,
 )
 from cotstates.arrays import Bools
-from cotstates.display.declarations import MOST_SMALL_ROWS, Row, SmallTable, TraceNote, rows
+from cotstates.display.declarations import Row, SmallTable, TraceNote, rows
 from cotstates.display.formats import percent
 from cotstates.display.naming import state_titles
 from cotstates.display.text import one_line
@@ -58,10 +60,10 @@ class HowForced(NamedTuple):
 def forced_answer_findings(run: Result) -> list[Finding]:
     """Of a run that has the table `forced`."""
     if "forced" in run.outdated:
-        return with_stand_in_note(run, [Finding(MISCOUNTED)])
+        return [Finding(MISCOUNTED), *as_limit(run)]
     how = how_forced(run)
     found = [_settling(run, how), *_early_exit(run, how), *_states(run), *_accuracy(run)]
-    return with_stand_in_note(run, found)
+    return [*found, *as_limit(run, *_limits(run))]
 
 
 def how_forced(run: Result) -> HowForced:
@@ -78,34 +80,39 @@ def how_forced(run: Result) -> HowForced:
     )
 
 
-def settled_steps(state: int | None = None) -> Steps:
-    """The steps of reasoning that come after their trace's answer has settled."""
+def settled_steps(state: int | None = None, *, with_first: bool = False) -> Steps:
+    """The steps of reasoning after their trace's answer has settled, or from where it does."""
 
     def come_after(run: Result) -> Bools:
         settled = run.tables["forced"].query("step > 0").dropna(subset="settled").query("settled")
         ends, ids = settled.groupby("trace_id")["step"], run.steps["trace_id"]
         first, last = (ids.map(each).astype(float) for each in (ends.min(), ends.max()))
-        return np.asarray(run.steps["step"].between(first, last, inclusive="right"))
+        return np.asarray(run.steps["step"].between(first, last, "both" if with_first else "right"))
 
-    return Steps(state=state, where=come_after, called="steps after the answer has settled")
+    when = (
+        "from the one at which the answer settles" if with_first else "after the answer has settled"
+    )
+    return Steps(state=state, where=come_after, called=f"steps {when}")
 
 
 def settling_table(run: Result) -> SmallTable | None:
     """The states that take most of the tokens after settling."""
-    if not (largest := _largest_after(run, MOST_SMALL_ROWS)):
+    if not (largest := _largest_after(run)):
         return None
     titles = state_titles(run, 30)
-    return SmallTable(
-        ["Share of the tokens", "After the answer settles", "Before"],
+    cells = [
         [
-            [
-                titles[row["state"]],
-                in_percent(Estimate.read(row, "share_after")).sentence(),
-                percent(row["share_before"]),
-            ]
-            for row in largest
-        ],
-    )
+            titles[row["state"]],
+            in_percent(Estimate.read(row, "share_after")).sentence(),
+            percent(row["share_before"]),
+        ]
+        for row in largest
+    ]
+    table = run.tables["settling"]
+    if len(others := table[~table["state"].isin([row["state"] for row in largest])]):
+        shares = others[["share_after", "share_before"]].sum(min_count=1)
+        cells.append(["all others", *map(percent, shares)])
+    return SmallTable(["State", "Of all tokens after settling", "Of all before"], cells)
 
 
 def why_no_early_exit(table: pd.DataFrame) -> str:
@@ -143,47 +150,51 @@ def _settling(run: Result, how: HowForced) -> Finding:
         reason = why_omitted(run, "settled_token_share")
         return Finding("When the answer settles is not measured: {reason}.", reason=reason)
     control = run.estimate("control_settled_token_share")
-    template = "{share} of the {tokens}"
-    if "settled_tokens" in run.metrics:
-        template += ", {n:,.0f} a trace,"
-    template += " come after the answer has settled: made to answer from there on, the model gives "
-    template += "its final answer. "
     if share.is_above(control.high):
-        template += "By chance it would be {control.value:.0%}."
+        verdict, chance = "goes on", "would give {control.value:.0%}"
     else:
-        template += "That is not shown to be more than chance, which gives {control:.0%}."
+        verdict, chance = "is not shown to go on", "could give up to {control.high:.0%}"
+    template = (
+        "The model {verdict} reasoning after its answer has settled. {share.value:.0%} of the "
+        "{tokens} ({share.low:.0%} to {share.high:.0%}) come after the step from which, when made "
+        "to answer, it always gives the trace's final answer. "
+    )
+    if "settled_tokens" in run.metrics:
+        template += "That is {n:,.0f} tokens in an average trace. "
+    template += f"Chance, measured as settling on another question's answer, {chance}."
     if unresolved := run.metrics.get("unresolved_token_share"):
         template += (
-            " It was asked about every {gap:,.0f} tokens, so the share may be up to {unresolved} "
-            "points higher, or lower if it wavered in between."
+            " It was asked about every {gap:,.0f} tokens, so the share may be up to "
+            "{unresolved} points higher, or lower if it wavered in between."
         )
     elif how.is_sparse:
         template += " It was asked about every {gap:,.0f} tokens, and may have wavered in between."
     return Finding(
         template,
-        share=in_percent(share),
+        verdict=verdict,
+        share=share,
         tokens=how.tokens,
         n=run.metrics.get("settled_tokens"),
         control=control,
         gap=how.gap,
         unresolved=int(np.ceil(100 * (unresolved or 0))),
-        steps=settled_steps(),
+        steps=settled_steps(with_first=True),
     )
 
 
-def _largest_after(run: Result, n: int) -> list[Row]:
+def _largest_after(run: Result) -> list[Row]:
     if "share_after" not in (table := run.tables.get("settling", pd.DataFrame())):
         return []
-    return rows(table[table["share_after"] > 0].nlargest(n, "share_after"))
+    return rows(table[table["share_after"] > 0].nlargest(N_NAMED_STATES, "share_after"))
 
 
 def _states(run: Result) -> Iterator[Finding]:
-    if largest := _largest_after(run, N_NAMED_STATES):
+    if largest := _largest_after(run):
         yield Finding(
             "Of the tokens after settling, the largest shares go to {shares}.",
             shares=[
                 Finding(
-                    "{state} ({after.value:.0%}; {before} before)",
+                    "{state} ({after.value:.0%}, against {before} of those before)",
                     state=State(row["state"]),
                     after=Estimate.read(row, "share_after"),
                     before=percent(row["share_before"]),
@@ -201,17 +212,22 @@ def _early_exit(run: Result, how: HowForced) -> Iterator[Finding]:
     saved, gain, change = (
         Estimate.read(row, name) for name in ("tokens_saved", "gain", "accuracy_change")
     )
-    rule = Finding("to stop once {m} forced answers in a row agree", m=REPORTED_REPEATS)
+    rule = Finding(
+        "The rule of stopping once {m} forced answers in a row agree", m=REPORTED_REPEATS
+    )
     if saved.value <= 0:
         yield Finding(
-            "Stopping early does not pay: {rule} saves nothing, as those cost tokens too.",
+            "{rule} {verdict}: counting those answers, it takes {cost} more tokens than not "
+            "stopping.",
             rule=rule,
+            verdict="does not pay" if saved.is_below() else "is not shown to pay",
+            cost=in_percent(Estimate(-saved.value, -saved.high, -saved.low)),
         )
         return
     accuracy, whole = Estimate.read(row, "accuracy"), table["accuracy"].iloc[-1]
     if np.isnan(saved.value + accuracy.value):
         return
-    template = "Stopping early {verdict}: {rule} saves {saved} of the {tokens}, and is right in "
+    template = "{rule} {verdict}: it saves {saved} of the {tokens}, and is right in "
     template += "{accuracy.value:.0%}" + ", against {whole:.0%} for whole traces" * pd.notna(whole)
     template += ": {change}." if change.has_interval else "."
     if gain.has_interval:
@@ -242,13 +258,33 @@ def _early_exit(run: Result, how: HowForced) -> Iterator[Finding]:
 def _accuracy(run: Result) -> Iterator[Finding]:
     if run.estimate("reasoning_gain").has_interval:
         is_measured = run.estimate("settled_token_share").has_interval
+        as_written = (
+            run.tables["early_exit"]["accuracy"].iloc[-1] if "early_exit" in run.tables else np.nan
+        )
         yield Finding(
-            "Made to answer at once, the model is right in {before} of the traces, and after all "
-            "its reasoning in {after}.",
+            "Made to answer before any step, the model is right in {before} of the traces, and "
+            "made to answer after the last, in {after}."
+            + " As written, with no answer forced, {whole:.0%} are right."
+            * pd.notna(as_written),
             before=in_percent(run.estimate("no_reasoning_accuracy")),
             after=in_percent(run.estimate("full_reasoning_accuracy")),
+            whole=as_written,
             rank=Rank.DETAIL if is_measured else Rank.EXPERIMENT,
         )
+
+
+def _limits(run: Result) -> Iterator[Finding]:
+    table = run.tables["forced"]
+    counted = set(table.dropna(subset="settled")["trace_id"])
+    template = "{rests_on}."
+    if n_left_out := table["trace_id"].nunique() - len(counted):
+        template = "{rests_on}; {n:,} more got cut off or gave unreadable answers."
+    yield Finding(template, rests_on=rests_on(run, counted), n=n_left_out)
+    is_cut = table["truncated"]
+    n_unread = (table["answer"].isna() & ~is_cut).sum()
+    yield Finding(
+        "{counts}.", counts=ungraded(len(table), "forced answers", is_cut.sum(), n_unread)
+    )
 
 
 def _answer(row: Row) -> str:

@@ -74,11 +74,6 @@ def measure_settling(forced: ForcedAnswers, states: Ints, seed: int) -> Evidence
         n = count_questions(points.question, counted)
         what = "questions with a finished trace whose answers can be read"
         return evidence | withheld(_SETTLING, n, what)
-    if n_without := finals.count(None):
-        evidence |= warning(
-            f"{n_without} of {len(finals)} traces are left out of settled_token_share: they were "
-            "cut off, have no answer that can be read, or have too few forced answers that can."
-        )
     control = _settled(forced, _of_other_questions(finals, points))
     return evidence | _settling(points, counted, settled, control, states, seed)
 
@@ -171,9 +166,9 @@ def _warn_of_ungraded(forced: ForcedAnswers) -> Evidence:
     if max(unread.mean(), forced.is_cut.mean()) <= MANY_UNGRADED:
         return Evidence()
     return warning(
-        f"Of the forced answers, {forced.is_cut.mean():.0%} were cut off in their first line, and "
-        f"{unread.mean():.0%} give no answer that can be read. They are neither right nor wrong. "
-        "Try another intervention.cue, or a higher intervention.max_new_tokens."
+        f"Of the forced answers, {forced.is_cut.mean():.0%} were cut off in their first line and "
+        f"{unread.mean():.0%} cannot be read. Try another intervention.cue, or a higher "
+        "intervention.max_new_tokens."
     )
 
 

@@ -5,12 +5,13 @@ the wording of estimates and the caveats that go with them.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from cotstates.analyses.base import ModelAnalyser
-from cotstates.analyses.evidence import Evidence, warning
+from cotstates.analyses.evidence import Evidence
 from cotstates.analyses.inputs import Context, Job, Shard
 from cotstates.analyses.interventions.points import Points
 from cotstates.analyses.metrics import Metric
@@ -21,6 +22,7 @@ from cotstates.cache.generation import CachedGenerator
 from cotstates.errors import require
 from cotstates.interventions.settings import Intervention
 from cotstates.llm.checkpoints import last_part, names_one_model
+from cotstates.result.findings import RunWarning
 from cotstates.result.links import Steps
 from cotstates.result.method import Method
 from cotstates.result.rank import Rank
@@ -33,6 +35,7 @@ Settings = TypeVar("Settings", bound=Intervention)
 
 MANY_UNGRADED = 0.1
 """The share of answers that are neither right nor wrong above which a run warns of them."""
+NOT_THE_WRITER = "is not known to have written these traces, so the intervention describes"
 SHARED_METRICS = {
     "intervened_on_writer": Metric("1 if the intervention ran on the traces' writer, else 0")
 }
@@ -117,11 +120,6 @@ class ContinuationAnalyser(InterventionAnalyser[Settings]):
 
         model = CachedGenerator(method.model, job.generation, job.workspace).backend.name
         is_writer = all(names_one_model(trace.model or "?", model) for trace in points.traces)
-        if not is_writer:
-            evidence |= warning(
-                f"{last_part(model)} is not known to have written these traces, so the "
-                "intervention describes that model and not their writer."
-            )
         return evidence | record_model(method, model, is_writer=is_writer)
 
     def compare(self, sweep: Sweep) -> SweepReport:
@@ -138,6 +136,15 @@ def record_model(method: Method, model: str, *, is_writer: bool) -> Evidence:
     return Evidence(
         metrics={"intervened_on_writer": float(is_writer)}, settings={"intervention": stored}
     )
+
+
+def with_writer_warning_as_note(run: Result) -> Result:
+    """Earlier runs warn of a model that is not the writer, which a finding now says."""
+    warnings = [
+        RunWarning(each, each.source, Rank.DETAIL) if NOT_THE_WRITER in each else each
+        for each in run.warnings
+    ]
+    return replace(run, warnings=warnings)
 
 
 def _ids(traces: Sequence[Trace], is_selected: Bools, job: Job) -> set[str]:

@@ -1,11 +1,12 @@
 """How the interventions word an estimate, and the caveats that go wherever their numbers show."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from cotstates.display.text import one_line
 from cotstates.result.findings import Finding
 from cotstates.result.provenance import stand_in_note
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import Estimate
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -37,12 +38,33 @@ def why_omitted(run: Result, metric: str) -> str:
     return run.omitted.get(metric, f"it needs at least {MIN_QUESTIONS} questions")
 
 
-def with_stand_in_note(run: Result, findings: Iterable[Finding]) -> list[Finding]:
-    """The findings, of which the first opens with the note if there is one."""
-    findings = list(findings)
-    if findings and (note := stand_in_note(run)):
-        findings[0] = Finding("{note} {finding}", note=note, finding=findings[0])
-    return findings
+def rests_on(run: Result, trace_ids: Collection[str]) -> Finding:
+    """Such as `This rests on 23 of the 60 traces`, with their groups if some have none."""
+    template = "This rests on {n:,} of the {of:,} traces"
+    if len(trace_ids) == len(run.traces):
+        template = "This rests on all {n:,} traces"
+    groups = {trace.group for trace in run.traces}
+    reached = {trace.group for trace in run.traces if trace.trace_id in trace_ids}
+    if trace_ids and reached < groups:
+        template += ", from only {n_reached:,} of the {n_groups:,} groups"
+    return Finding(
+        template, n=len(trace_ids), of=len(run.traces), n_reached=len(reached), n_groups=len(groups)
+    )
+
+
+def ungraded(n: int, what: str, n_cut_off: int, n_unread: int) -> Finding:
+    """Such as `Of the 392 continuations, 126 were cut off and 12 gave no readable answer`."""
+    counts = {"got cut off": n_cut_off, "gave no readable answer": n_unread}
+    parts = [f"{count:,} {fate}" for fate, count in counts.items() if count]
+    return Finding(
+        "Of the {n:,} {what}, {parts}", n=n, what=what, parts=parts or "none got cut off"
+    )
+
+
+def as_limit(run: Result, *sentences: Finding) -> list[Finding]:
+    """One finding on how far to trust an intervention, with the note on a stand-in if it is due."""
+    said = [*sentences, *filter(None, [stand_in_note(run)])]
+    return [Finding("{said: }", said=said, rank=Rank.LIMIT)] if said else []
 
 
 def caveats(run: Result, table: str) -> str:

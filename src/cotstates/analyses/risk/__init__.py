@@ -27,6 +27,7 @@ from cotstates.analyses.risk.findings import (
     STEP_RULES,
     first_errors,
     risk_findings,
+    risk_limits,
     rivals_table,
 )
 from cotstates.analyses.risk.first_error import locate_errors
@@ -177,7 +178,7 @@ class Risk(ModelAnalyser):
         return Evidence(step_columns=columns, warnings=warnings)
 
     def findings(self, run: Result) -> list[Finding]:
-        return risk_findings(run)
+        return [*risk_findings(run), *risk_limits(run)]
 
     def subject(self, run: Result) -> list[Steps]:
         order: Order = "highest" if "failure_auroc" in run.metrics else ""

@@ -14,14 +14,14 @@ from cotstates.result.record import Result
 from cotstates.stats.estimate import ends_of
 
 GAINS = {
-    "logprobs": "Log-probabilities, over all lengths",
-    "baseline": "Cues in the text, over both",
-    "states": "States, over all three",
-    "vectors": "Vectors, over all three",
-    "all": "States and vectors, over all three",
+    "logprobs": "Log-probabilities, added to lengths",
+    "baseline": "Text cues, added to those: the baseline",
+    "states": "States, added to the baseline",
+    "vectors": "Activations, added to the baseline",
+    "all": "States and activations: the risk",
 }
 EARLY = {
-    "auroc": ("With states and vectors", BLUE, "o"),
+    "auroc": ("With states and activations", BLUE, "o"),
     "baseline_auroc": ("Baseline", ORANGE, "s"),
     "question_auroc": ("The question alone", MUTED, "^"),
 }

@@ -1,20 +1,27 @@
 """What a run found of where traces go wrong. Each sentence says only what an interval supports."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from cotstates.analyses.upgrades import POOLED_GRADES
 from cotstates.arrays import Bools
 from cotstates.display.declarations import Row, SmallTable, rows
 from cotstates.result.findings import Finding, State
 from cotstates.result.links import Steps
+from cotstates.result.provenance import stand_in_of
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import ALPHA, Estimate
+from cotstates.traces.corpus import writer_of
 
 CHANCE = 0.5
-CLOSE = 0.05
-"""Two shares that differ by no more are about the same, in a sentence."""
+RISK_IS = (
+    "Risk is the estimated chance that a trace, or a step, is wrong; it adds states and "
+    "activations to a baseline of length, log-probabilities and cues in the text."
+)
 RISK_MODELS = {
     "longest": "The longest step",
     "least_likely": "The least likely step",
@@ -25,8 +32,8 @@ RISK_MODELS = {
     "logprobs": "With log-probabilities too",
     "baseline": "With cues in the text too: the baseline",
     "states": "Baseline and states",
-    "vectors": "Baseline and vectors",
-    "all": "Baseline, states and vectors: the risk",
+    "vectors": "Baseline and activations",
+    "all": "Baseline, states and activations: the risk",
 }
 STEP_RULES = RISK_MODELS | {"length": "Position and length"}
 RISK_GAINS_OVER = {
@@ -61,6 +68,24 @@ def risk_findings(run: Result) -> list[Finding]:
     return [*found, *_early(run), *_error_states(run), *_writers(run)]
 
 
+def risk_limits(run: Result) -> list[Finding]:
+    """One finding on how far to trust the above, if risk was scored."""
+    if run.metrics.keys().isdisjoint(["failure_auroc", "first_error_accuracy"]):
+        return []
+    said = [*_scored_traces(run), *_right_after_all(run)]
+    if (
+        run.estimate("failure_auroc").is_above(CHANCE)
+        and "within_question_auroc" not in run.metrics
+    ):
+        said.append(
+            "Risk might just be picking out hard questions: too few have both a right and a wrong "
+            "answer to rule that out."
+        )
+    if reader := stand_in_of(run):
+        said.append(f"The activations come from {reader}, not known to be the writer.")
+    return [Finding("{said: }", said=said, rank=Rank.LIMIT)] if said else []
+
+
 def rivals_table(run: Result) -> SmallTable | None:
     """Risk beside the simple signs that it has to beat."""
     columns = {}
@@ -91,42 +116,69 @@ def first_errors(state: int | None = None) -> Steps:
     return Steps(state=state, where=are_marked, called="first wrong steps")
 
 
+def _scored_traces(run: Result) -> Iterator[str]:
+    if "failure_auroc" not in run.metrics or POOLED_GRADES in run.outdated:
+        return
+    analysed, by_writer = set(run.tables["traces"]["trace_id"]), defaultdict(list)
+    for trace in run.traces:
+        if trace.trace_id in analysed and trace.is_right is not None:
+            by_writer[writer_of(trace)].append(trace.is_right)
+    n, n_all = sum(len(own) for own in by_writer.values() if len(set(own)) > 1), len(run.traces)
+    said = f"The AUROC rests on {f'{n:,} of the' if n < n_all else 'all'} {n_all:,} traces"
+    if n_cut_off := sum(bool(trace.truncated) for trace in run.traces):
+        said += f" ({n_cut_off:,} got cut off)"
+    if len(by_writer) > 1:
+        said += ", each compared only with others of its own group and model"
+    yield said + "."
+
+
+def _right_after_all(run: Result) -> Iterator[str]:
+    """Why more traces may have a wrong step than a wrong answer."""
+    if "first_error_accuracy" in run.metrics and "is_first_error" in run.steps:
+        erring = set(run.steps.loc[run.steps["is_first_error"], "trace_id"])
+        if n := sum(bool(trace.is_right) for trace in run.traces if trace.trace_id in erring):
+            yield f"Of those with a wrong step, {n:,} still got the answer right."
+
+
 def _failure(run: Result) -> Iterator[Finding]:
     if "failure_auroc" not in run.metrics:
         return
     auroc, rivals = run.estimate("failure_auroc"), _by_model(run, "failure")
-    tells = auroc.is_above(CHANCE)
-    baseline = Finding(
-        "a baseline that also knows log-probabilities and cues in the text ({auroc:.2f})",
-        auroc=run.metrics["failure_baseline_auroc"],
-    )
-    alone = rivals.get("length_alone", {})
-    length = Finding("length alone ({auroc:.2f})", auroc=alone.get("auroc"))
-    gain = run.estimate("failure_gain")
-    # A held-out AUROC far under 0.5 is noise, and a lead over that is none.
-    beats_length = tells and _risk_beats(alone) and _risk_beats(rivals["length"])
-    if not alone:  # a run of 0.1.0 did not set risk against it
-        is_better = tells and gain.is_above()
-        against = "It beats {baseline}." if is_better else "It is not shown to beat {baseline}."
-    elif tells and gain.is_above():
-        against = "It beats {length} and {baseline}: states and vectors add {gain}."
-        if not beats_length:
-            against = "It beats {baseline} by {gain}, but is not shown to beat {length}."
-    elif beats_length:
-        against = "It beats {length}, but is not shown to beat {baseline}, so states and vectors "
-        against += "may add nothing."
-    else:
-        against = "It is not shown to beat {length}, or {baseline}."
+    tells, gain = auroc.is_above(CHANCE), run.estimate("failure_gain")
+    alone = rivals.get("length_alone")  # a run of 0.1.0 did not set risk against it
+    verdict = Finding("Risk is not shown to tell wrong answers from right")
+    if tells:  # a held-out AUROC far under 0.5 is noise, and a lead over that is none
+        beats = _risk_beats(alone) and _risk_beats(rivals["length"]) if alone else None
+        verdict = _verdict("telling wrong answers from right", gain, "length alone", beats)
+    template = "{verdict}. {risk_is} On unseen questions its AUROC is {auroc}, against "
+    template += "{baseline:.2f} for the baseline" + ", {length:.2f} for length" * bool(alone)
+    template += " and 0.5 for a coin toss."
     yield Finding(
-        "Risk, the estimated chance that a trace is wrong, {verb} wrong answers from right on "
-        "unseen questions: its AUROC is {auroc}, where 0.5 is a coin toss. " + against,
-        verb="tells" if tells else "is not shown to tell",
+        template + " Its gain over the baseline is {gain}." * (tells and gain.is_above()),
+        verdict=verdict,
+        risk_is=RISK_IS,
         auroc=_ranged(auroc),
-        length=length,
-        baseline=baseline,
+        length=alone and alone["auroc"],
+        baseline=run.metrics["failure_baseline_auroc"],
         gain=_ranged(gain),
         steps=[Steps(outcome=outcome, order="highest") for outcome in ("wrong", "right")],
     )
+
+
+def _verdict(task: str, gain: Estimate, rival: str, beats_rival: bool | None) -> Finding:
+    """`gain` is over the baseline. `beats_rival` is None if risk was not set against the rival."""
+    template = "Risk beats" if gain.is_above() else "Risk is not shown to beat"
+    template += (
+        {
+            (True, True): " its baseline, and {rival}, at {task}",
+            (True, False): " its baseline at {task}, but is not shown to beat {rival}",
+            (False, True): " its baseline at {task}, though it beats {rival}",
+            (False, False): " its baseline, or {rival}, at {task}",
+        }[gain.is_above(), beats_rival]
+        if beats_rival is not None
+        else " its baseline at {task}"
+    )
+    return Finding(template, task=task, rival=rival)
 
 
 def _within_question(run: Result) -> Iterator[Finding]:
@@ -147,11 +199,6 @@ def _within_question(run: Result) -> Iterator[Finding]:
             "one question its AUROC is {auroc}.",
             auroc=_ranged(within),
         )
-    elif run.estimate("failure_auroc").is_above(CHANCE):
-        yield Finding(
-            "Risk may only know which questions are hard: too few have both a right and a wrong "
-            "answer to tell."
-        )
 
 
 def _by_model(run: Result, table: str) -> dict[str, Row]:
@@ -166,12 +213,6 @@ def _risk_beats(rival: Row) -> bool:
 def _writers(run: Result) -> Iterator[Finding]:
     if (table := run.tables.get("failure")) is None:
         return
-    if (n := table["n_writers"].max()) > 1:
-        yield Finding(
-            "Right is set against wrong within each of {n:,} groups or models, so risk says "
-            "nothing of which is wrong more often.",
-            n=n,
-        )
     # Only a run that pooled the writers scores the writer alone as a control.
     where = {"overall": "over all traces", "within": "within a question"}
     if aurocs := [
@@ -208,26 +249,18 @@ def _first_error(run: Result) -> Iterator[Finding]:
     if "first_error_accuracy" not in run.metrics:
         return
     found, longest = run.estimate("first_error_accuracy"), _by_model(run, "first_error")["longest"]
-    beats_baseline = run.estimate("first_error_gain").is_above()
-    if _risk_beats(longest):
-        against = "That beats simply taking the longest step ({longest:.0%}), "
-        against += "and also" if beats_baseline else "but is not shown to beat"
-        against += " the baseline ({baseline:.0%})."
-    else:
-        against = "Simply taking the longest step finds it {as_often} ({longest:.0%}), and risk "
-        against += "beats only" if beats_baseline else "is not shown to beat that, or"
-        against += " the baseline ({baseline:.0%})."
+    gain, rival = run.estimate("first_error_gain"), "simply taking the longest step"
     yield Finding(
-        "The riskiest step is the first wrong one in {found.value:.0%} of the {n:,} traces that "
-        "have one ({found.low:.0%} to {found.high:.0%}). " + against,
+        "{verdict}. "
+        + "{risk_is} " * ("failure_auroc" not in run.metrics)
+        + "It finds that step in {found.value:.0%} of the {n:,} traces that have one "
+        "({found.low:.0%} to {found.high:.0%}), the baseline in {baseline:.0%} and the longest "
+        "step in {longest:.0%}.",
+        verdict=_verdict("finding the first wrong step", gain, rival, _risk_beats(longest)),
+        risk_is=RISK_IS,
         found=found,
         n=longest["n_traces"],
         longest=longest["accuracy"],
-        as_often="at least as often"
-        if longest["accuracy"] >= found.value
-        else "about as often"
-        if longest["accuracy"] >= found.value - CLOSE
-        else "less often here",
         baseline=run.metrics["first_error_baseline"],
         steps=first_errors(),
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cotstates.analyses.evidence import too_few
-from cotstates.analyses.interventions.notes import in_points, with_stand_in_note
+from cotstates.analyses.interventions.notes import in_points
 from cotstates.analyses.steering.effects import PAIR, THINKING, claim_of
 from cotstates.display.declarations import Row, SmallTable, TraceNote, rows
 from cotstates.display.formats import percent
@@ -17,6 +17,7 @@ from cotstates.display.text import one_line
 from cotstates.interventions.settings import as_list
 from cotstates.result.findings import Finding, State
 from cotstates.result.links import Steps
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 from cotstates.stats.estimate import Estimate
 from cotstates.stats.resampling import MIN_QUESTIONS
@@ -34,16 +35,16 @@ MEASURE_TITLES = {
 }
 _DOUBTS = {
     "none": "which may be chance",
-    "as random": "which is not shown to be more than the random direction does",
+    "as random": "which is not shown to go beyond what the random direction does",
     "no control": "but no random direction was run beside it",
     "too few controls": "but the random direction leaves too few traces intact to compare",
 }
-_BEYOND = "which is more than the random direction does"
+_BEYOND = "which goes beyond what the random direction does"
 
 
 def steering_findings(run: Result) -> list[Finding]:
     """Of a run that has the table `steering`."""
-    return with_stand_in_note(run, _findings(run))
+    return list(_findings(run))
 
 
 def steering_condition(run: Result) -> Finding:
@@ -66,8 +67,8 @@ def steering_table(run: Result) -> SmallTable | None:
     """The main measures under each condition."""
     by_measure = _by_measure(run)
     titles = {
-        "intact_share": f"Tokens of {one_line(steered_state_title(run), 40)}",
-        THINKING: f"Length of the {_reasoning(run)}",
+        "intact_share": f"Share of tokens in {one_line(steered_state_title(run), 40)}",
+        THINKING: f"Length of the {_reasoning(run)}, if unsteered is 100%",
         "accuracy": MEASURE_TITLES["accuracy"],
         "broken_share": "Broken traces",
     }
@@ -106,7 +107,7 @@ def _findings(run: Result) -> Iterator[Finding]:
         return
     if claim_of(table) in ("broken", "too few"):
         yield Finding(
-            "Steering {condition} is unproven: too few pairs of traces are intact to tell.",
+            "Steering {condition} is unproven: too many traces are broken to tell.",
             condition=steering_condition(run),
         )
     else:
@@ -114,7 +115,7 @@ def _findings(run: Result) -> Iterator[Finding]:
         # As one finding, so that a shorter trace is never told without what it cost.
         others = [_length(run, by_measure[THINKING])] if THINKING in by_measure else []
         yield Finding("{sentences: }", sentences=[*others, _accuracy(run, by_measure["accuracy"])])
-    yield _broken(run, by_measure["broken_share"])
+    yield _broken(run, by_measure["broken_share"], by_measure["intact_share"]["n_questions"])
 
 
 def _share(run: Result, row: Row) -> Finding:
@@ -124,11 +125,11 @@ def _share(run: Result, row: Row) -> Finding:
         verdict = "is only a control"
     elif claim in ("more", "less"):
         is_as_meant = (claim == "more") == (settings["strength"] > 0)
-        verdict = "works" if is_as_meant else "has the opposite effect"
+        verdict = "gives more of it" if claim == "more" else "gives less of it"
+        verdict += ", the opposite of what was meant" * (not is_as_meant)
     return Finding(
-        "Steering {condition} {verdict}: in the {n:,} questions with intact traces, the share of "
-        "the tokens in {states} is {levels}. That is {change}{doubt}.",
-        n=row["n_questions"],
+        "Steering {condition} {verdict}: the share of the tokens in {states} is {levels}. The "
+        "change from unsteered is {change}{doubt}.",
         condition=steering_condition(run),
         verdict=verdict,
         states=_steered_states(run),
@@ -163,7 +164,7 @@ def _accuracy(run: Result, row: Row) -> Finding:
     is_shown = change.is_above() or change.is_below()
     verdict = "rises" if change.is_above() else "falls" if is_shown else "is not shown to change"
     return Finding(
-        "Accuracy {verdict}: it is {levels}. That is {change}{doubt}.",
+        "Accuracy {verdict}: it is {levels}, a change of {change}{doubt}.",
         verdict=verdict,
         levels=_levels(row),
         change=in_points(change),
@@ -171,16 +172,20 @@ def _accuracy(run: Result, row: Row) -> Finding:
     )
 
 
-def _broken(run: Result, row: Row) -> Finding:
-    template = "In {n:,} questions, the share of traces that are broken (cut off, looping or "
-    template += "garbled) and left out is {levels}."
+def _broken(run: Result, row: Row, n_intact: int) -> Finding:
+    template = (
+        "This rests on {n_intact:,} of the {n:,} questions. Broken traces (cut off, looping or "
+        "garbled) are left out. Under steering their share is {levels}."
+    )
     if "steering_pilot" in run.tables:
-        template += " A pilot chose the strength, as the strongest that is safely fluent."
+        template += " A pilot chose the strength, as the strongest that leaves the text fluent."
     steered = run.tables["steered"].query("steered and broken")
     return Finding(
         template,
+        n_intact=n_intact,
         n=row["n_questions"],
         levels=_levels(row),
+        rank=Rank.LIMIT,
         steps=Steps(trace_ids=list(steered.get("trace_id", ())), called="broken traces"),
     )
 
