@@ -1,7 +1,6 @@
 """Risk from end to end. A wrong step is one with the word "half" in it."""
 
 import json
-
 import re
 
 import numpy as np

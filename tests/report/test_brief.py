@@ -41,8 +41,9 @@ def with_findings(monkeypatch, own_rank, *findings):
 
 
 def test_rho_comes_before_any_comparison_of_groups(monkeypatch):
+    run = made_up()
     with_findings(monkeypatch, Rank.COMPARISON, Finding("They differ."))
-    assert "rho = " in brief_of(made_up()).answers[0]
+    assert "rho = " in brief_of(run).answers[0]
 
 
 def test_the_papers_run_leads_with_rho_beside_its_control():

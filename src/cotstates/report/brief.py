@@ -138,7 +138,7 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
         chosen.append(answer)
 
     def fill(*queues: Sequence[Item], most: int = MOST_LINES) -> None:
-        """From each in turn. No answer is passed over, nor the verdict: what follows leans on it."""
+        """From each in turn. No answer or verdict is passed over, as what follows leans on it."""
         waiting = list(queues)
         while waiting := [queue for queue in waiting if queue]:
             item, *later = waiting.pop(0)

@@ -47,7 +47,8 @@ def _groups(run: Result) -> str:
         return ""
     names = [f"`{one_line(group, LONGEST_NAME)}`" for group in groups]
     if "trend" in run.tables and (numbers := list(group_numbers(groups).values())):
-        return f", in {len(groups):,} groups taken as checkpoints {numbers[0]:.15g} to {numbers[-1]:.15g}"
+        span = f"{numbers[0]:.15g} to {numbers[-1]:.15g}"
+        return f", in {len(groups):,} groups taken as checkpoints {span}"
     if all(trace.group == trace.model for trace in run.traces):
         return ", each of which is a group"
     named = listed(names) if len(names) <= MOST_NAMED else f"such as {names[0]}"

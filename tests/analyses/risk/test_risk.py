@@ -266,4 +266,5 @@ def test_the_finding_says_when_the_longest_step_finds_first_errors_as_often():
         lambda t: replace(t, extra={"first_error": None if t.correct else longest[t.trace_id]}),
     )
     first = findings_of(locate_errors(marked)[1])[0]
-    assert "or simply taking the longest step" in first and "the longest step in 100%" in first
+    assert "is not shown to beat its baseline, or simply taking the longest step" in first
+    assert "that step in 88%" in first and "the longest step in 96%" in first

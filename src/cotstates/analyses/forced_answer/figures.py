@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cotstates.analyses.forced_answer.findings import why_no_early_exit
 from cotstates.analyses.interventions.notes import draw_footnote, draw_reason
@@ -38,6 +38,7 @@ def draw_early_exit(run: Result, ax: Axes) -> None:
     _label_rules(rules, np.ptp([0, *x, *cuts["tokens_saved"]]), ax)
     style_axes(ax, "Tokens saved, less those of the forced answers", "Right answers")
     ax.margins(0.1, 0.1)
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
     side_legend(ax, handles[::-1])

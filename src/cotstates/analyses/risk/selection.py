@@ -11,6 +11,7 @@ from cotstates.analyses.risk.ranking import estimate, resampled_means, rows_of_e
 from cotstates.analyses.risk.tasks import MIN_TO_FIT, Tasks
 from cotstates.arrays import Bools, Floats, Ints
 from cotstates.embedding.auxiliary import LOGPROB
+from cotstates.support.notes import Note
 from cotstates.traces.grading.grade import equivalence_classes, outcome
 
 MOST_SUBSETS = 100
@@ -32,10 +33,12 @@ def select_samples(tasks: Tasks, risk: Floats | None) -> Evidence:
     counts, firsts = np.array([len(g) for g in groups]), np.array([g[0] for g in groups], int)
     if (n_questions := tasks.n_questions(firsts)) < MIN_TO_FIT:
         by_one = " of one group and model" * (len(corpus.writers) > 1)
-        return warning(
+        said = (
             f"Choosing among samples needs at least {MIN_TO_FIT} questions with two or more graded "
             f"traces{by_one}, not {n_questions}."
         )
+        # With none, the writers only share their questions, and no samples were meant.
+        return warning(said if n_questions else Note(said))
     # Every n is scored on the same questions.
     most = int(np.quantile(counts, 0.25, method="lower"))
     while (n_questions := tasks.n_questions(firsts[counts >= most])) < MIN_TO_FIT:
