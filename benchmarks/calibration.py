@@ -193,6 +193,11 @@ def trends(seed: int, n_questions: int) -> Outcomes:
             yield f"Only length changes, {name}/{entry}", is_claimed
 
 
+def spikes(seed: int, n_questions: int) -> Outcomes:
+    for name, training in trend_trials.NO_TREND.items():
+        yield f"No spike, {name}", trend_trials.has_spike(training, seed, n_questions)
+
+
 def trend_power(seed: int, n_questions: int) -> Outcomes:
     """A role rises by 10 points. Shown; `change` covers it; a break is given. Then, of those
     breaks: at its very step; within its range."""
@@ -215,7 +220,7 @@ def audited_trends(seed: int, n_questions: int) -> Outcomes:
             yield f"{name}/{entry}", found
 
 
-_TRENDS = (trends, trend_power, audited_trends)
+_TRENDS = (trends, spikes, trend_power, audited_trends)
 _CHAINS = (intervals, contrasts, gains, auroc, clocks, motifs, profiles, fields, agents, cuts)
 _OUTCOMES = (pooled, pooled_power, risk, risk_further, risk_pooled)
 _GROUPS = (groups, groups_power, groups_audited)

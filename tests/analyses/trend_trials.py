@@ -10,6 +10,7 @@ from cotstates.analyses.trend.corrected import AuditedShares
 from cotstates.analyses.trend.findings import holds_at_equal_length, shown_changes
 from cotstates.analyses.trend.fitting import fit_trends
 from cotstates.analyses.trend.measures import TraceValues
+from cotstates.analyses.trend.spike import accuracy_spike
 from tests.analyses.synthetic import corpus_of
 
 MIX = np.array([0.34, 0.25, 0.15, 0.1, 0.06, 0.04, 0.03, 0.02, 0.007, 0.003])
@@ -100,6 +101,11 @@ def claims(training, seed, n_questions):
     """Whether any of the 13 measures has a trend; and whether any has that or a transient."""
     changes = shown_changes(training.tables(seed, n_questions))
     return any("first" not in row for row in changes), bool(changes)
+
+
+def has_spike(training, seed, n_questions):
+    points = training.tables(seed, n_questions)["trend_points"]
+    return accuracy_spike(points.query("measure == 'accuracy'")) is not None
 
 
 def beyond_length(training, seed, n_questions):

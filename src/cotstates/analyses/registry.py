@@ -84,6 +84,16 @@ def findings_of(run: Result) -> list[Finding]:
     return sorted(chain(*findings_by_analysis(run)), key=attrgetter("rank"))
 
 
+def limits_of_experiments(by_analysis: list[list[Finding]]) -> list[Finding]:
+    """What a result rests on, which matters more to it than the verdict on the states."""
+    return [
+        found
+        for each, own in zip(in_shown_order(), by_analysis, strict=True)
+        for found in own
+        if each.rank == Rank.EXPERIMENT and found.rank == Rank.LIMIT
+    ]
+
+
 def summarise(run: Result) -> list[str]:
     """The findings as sentences, with the states' present names."""
     return [finding.sentence(run.states["name"].tolist()) for finding in findings_of(run)]

@@ -87,12 +87,7 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
     limits, warnings = _of_rank(by_analysis, Rank.LIMIT), urgent_warnings(run)
     warnings.sort(key=lambda each: not (lead and each.source == lead.name))
     opening, verdict = opening_of(run), Finding("{verdict}", verdict=run.verdict)
-    tested = [
-        own
-        for each, own in zip(analysers, by_analysis, strict=True)
-        if each.rank == Rank.EXPERIMENT
-    ]
-    own_limits = _of_rank(tested, Rank.LIMIT)
+    own_limits = registry.limits_of_experiments(by_analysis)
     limits = [*own_limits, verdict, *(each for each in limits if each not in own_limits)]
     n_warnings, is_tested = len(warnings), bool(answers) and answers[0].rank == Rank.EXPERIMENT
     aside = [each for each in warnings if is_tested and each.source in OF_COMPARISONS]

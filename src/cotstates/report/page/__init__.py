@@ -6,6 +6,8 @@ analyses give the sections between them.
 
 import re
 from collections.abc import Collection, Mapping
+from itertools import chain
+from operator import attrgetter
 
 from markupsafe import Markup
 
@@ -126,10 +128,13 @@ def _controls(run: Result, annotations: Annotations, legends: list[str]) -> dict
 def _findings(run: Result, links: Links) -> dict[str, list[Row]]:
     """By where they stand: first, under how far to trust those, or last."""
     names, parts = run.states["name"].tolist(), {Rank.LIMIT: "limits", Rank.DETAIL: "details"}
-    told: dict[str, list[Row]] = {"main": [], "limits": [], "details": []}
-    findings = registry.findings_of(run)
+    told: dict[str, list[Row]] = {"main": [], "first_limits": [], "limits": [], "details": []}
+    by_analysis = registry.findings_by_analysis(run)
+    findings = sorted(chain(*by_analysis), key=attrgetter("rank"))
+    first = registry.limits_of_experiments(by_analysis)
     for found in findings:
-        told[parts.get(found.rank or Rank.EXPERIMENT, "main")].append(
+        part = parts.get(found.rank or Rank.EXPERIMENT, "main")
+        told["first_limits" if found in first else part].append(
             {
                 "sentence": found.sentence(names),
                 "sections": found.sections,
