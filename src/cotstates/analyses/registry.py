@@ -27,6 +27,7 @@ from cotstates.analyses.steering import Steering
 from cotstates.analyses.trend import Trend
 from cotstates.display.declarations import Figure
 from cotstates.result.findings import Finding
+from cotstates.result.rank import Rank
 from cotstates.result.record import Result
 
 # They run in this order, and each sees what those before it found.
