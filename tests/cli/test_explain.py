@@ -111,7 +111,7 @@ def test_other_states_are_described_by_their_roles(tiny_settings, taxonomy):
     assert len(paper.steps) < len(acts.steps)
     mix = paper.tables["role_mix"]["token_share"].to_numpy().reshape(2, 3)
     np.testing.assert_allclose(paper.states["token_share"] @ mix, acts.states["token_share"])
-    assert paper.states["description"].str.startswith("Its tokens are").all()
+    assert paper.states["description"].str.endswith(", by tokens.").all()
 
 
 @pytest.mark.slow

@@ -25,8 +25,8 @@ from tests.report.analyses import made_up, with_settings, with_table
 JARGON = r"\brho\b|silhouette|[Ss]imulated|[a-z]+_[a-z]+|Holm|\b[Ss]tates? \d"
 
 
-def printed(run, lead=None):
-    lines = [line.plain for line in brief_of(run, lead).lines()]
+def printed(run):
+    lines = [line.plain for line in brief_of(run).lines()]
     assert len(lines) <= 25 and max(map(len, lines)) <= WIDTH
     return " ".join(" ".join(lines).split())
 
@@ -106,14 +106,14 @@ def test_checkpoints_lead_with_the_trend_and_show_its_curves():
     assert not re.search(JARGON, printed(training()))
 
 
-def test_an_audit_leads_its_own_command_and_credits_nobody_unasked():
+def test_an_audit_prints_what_it_corrected_and_credits_nobody_unasked():
     run = mistaken()
     audited, audit = run.audit(filled(run.audit_sheet(200))), registry.ANALYSERS
     (lead,) = (each for each in audit if isinstance(each, Audit))
-    text = printed(audited, lead)
-    assert brief_of(audited, lead).answers[0].startswith("Roles were assigned automatically")
+    text = " ".join(" ".join(line.plain for line in brief_of(audited, lead).lines()).split())
+    assert "For your paper: Roles were assigned automatically" in text
     assert "person" not in text and "Tokens, as marked Corrected" in text
-    assert brief_of(audited).answers[0].startswith("Corrected by the audit")
+    assert brief_of(audited, lead).answers[0].startswith("Corrected by the audit")
 
 
 def test_many_groups_that_are_bare_numbers_fit_and_are_called_groups():

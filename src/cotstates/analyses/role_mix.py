@@ -115,7 +115,7 @@ def _role_method(method: Method) -> Method:
 def _in_words(mix: pd.DataFrame) -> str:
     main = mix[mix["token_share"] >= LEAST_SHARE].nlargest(MOST_NAMED, "token_share")
     parts = [
-        f"{row['token_share']:.0%} {row['role']} ({row['overall_share']:.0%} in all states)"
+        f"{row['token_share']:.0%} {row['role']} (overall {row['overall_share']:.0%})"
         for row in main.to_dict("records")
     ]
-    return f"Its tokens are {', '.join(parts)}." if parts else ""
+    return f"{', '.join(parts)}, by tokens." if parts else ""

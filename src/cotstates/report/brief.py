@@ -6,7 +6,7 @@ Findings and warnings are taken by their rank until the lines are used. The repo
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, zip_longest
 from operator import attrgetter
 from typing import TypeVar
@@ -54,6 +54,7 @@ class Brief:
     warnings: Sequence[str]
     left_out: Mapping[str, int]
     """How many findings, warnings and notes there are besides."""
+    for_paper: Sequence[str] = ()
 
     def lines(self, width: int = WIDTH) -> list[Text]:
         parts = [
@@ -64,6 +65,7 @@ class Brief:
                 *(_table_lines(self.table, width) if self.table else ()),
                 *(line for text in self.warnings for line in warning_lines(text, width)),
             ],
+            [line for text in self.for_paper for line in wrapped(f"For your paper: {text}", width)],
         ]
         return [line for part in parts if part for line in (*part, Text())][:-1]
 
@@ -76,14 +78,14 @@ class Brief:
 
 
 def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
-    """`lead` is an analysis that was just asked for: its main finding, table and warnings lead."""
+    """`lead` was just asked for: its table and warnings come first, and its method last."""
     names, analysers = run.states["name"].tolist(), registry.in_shown_order()
     by_analysis = registry.findings_by_analysis(run)
     every = sorted(chain(*by_analysis), key=attrgetter("rank"))
-    first = by_analysis[analysers.index(lead)][:1] if lead else []
-    every = [*first, *(each for each in every if each not in first)]
+    method = by_analysis[analysers.index(lead)][:1] if lead else []
+    every = [each for each in every if each not in method]
     ranks = (Rank.EXPERIMENT, Rank.COMPARISON, Rank.DESCRIPTION)
-    answers = [*first, *(each for rank in ranks for each in _of_rank(by_analysis, rank))]
+    answers = [each for rank in ranks for each in _of_rank(by_analysis, rank)]
     limits, warnings = _of_rank(by_analysis, Rank.LIMIT), urgent_warnings(run)
     warnings.sort(key=lambda each: not (lead and each.source == lead.name))
     opening, verdict = opening_of(run), Finding("{verdict}", verdict=run.verdict)
@@ -125,8 +127,8 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
             },
         )
 
-    top = [each for each in answers[len(first) :] if each.rank == answers[len(first)].rank]
-    chosen: list[Item] = [*first, *top[:1], *warnings[:1], *(own_limits or [verdict])]
+    top = [each for each in answers if each.rank == answers[0].rank]
+    chosen: list[Item] = [*top[:1], *warnings[:1], *(own_limits or [verdict])]
     for answer in top[1:]:
         if len(with_only([*chosen, answer]).answer_lines()) > SURE_LINES:
             break
@@ -151,7 +153,7 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
     )
     if all(each in chosen for each in top):
         fill([each for each in answers if each not in chosen])
-    return with_only(chosen)
+    return replace(with_only(chosen), for_paper=[_text(each.sentence(names)) for each in method])
 
 
 def urgent_warnings(run: Result) -> list[RunWarning]:

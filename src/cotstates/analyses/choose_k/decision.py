@@ -131,8 +131,8 @@ def _basis(k: int, k_sweeps: Sequence[KSweep]) -> Finding:
     template = "Of those tried, {k} is the nearest to Yu et al.'s {papers}"
     if k != nearest_to_the_papers(_tried(k_sweeps)):
         template += (
-            " with no rare state (one that under {least} questions reach, or that {few} hold most "
-            "of)"
+            " with no rare state (one that under {least} questions reach, or that is mostly from "
+            "{few} of them)"
         )
     least = least_reach(k_sweeps[0].support(min(k_sweeps[0].by_k)).n_questions)
     return Finding(template + ".", k=k, papers=PAPERS_K, least=least, few=FEW_QUESTIONS)

@@ -88,7 +88,7 @@ class Description(Analyser):
             rest = percent(run.states["share"][others].sum(min_count=1))
             cells.append([f"{len(others)} others", "", rest, "", ""])
         what = "What sets it apart" if any(map(text_of, run.states["description"])) else "Its words"
-        heads = ["State", what, "Share of steps", "Mean position in trace", "simulated"]
+        heads = ["State", what, "Steps", "Mean position", "simulated"]
         return SmallTable(heads, cells, words=(0, 1))
 
     def figures(self) -> Mapping[str, Figure]:

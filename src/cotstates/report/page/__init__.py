@@ -167,7 +167,7 @@ def _setup(run: Result) -> dict[str, str]:
     elif registry.requested(settings):
         model_is = "Model tested"
     else:
-        model_is = "Tokenizer only"
+        model_is = "Read by" if reader_of(run) == roles_reader(run) else "Tokenizer only"
     facts = {
         "Data": dataset_of(run),
         "Written by": settings.get("writer") or "not named in the data",
