@@ -61,7 +61,7 @@ def commands(home, quick, tmp_path, monkeypatch):
     compared = {"comparison.md": b"", "runs.csv": b"", "metrics.csv": b"", "figures/a.png": b""}
 
     def comparison(runs, metrics, **_):
-        return MagicMock(files=lambda: dict.fromkeys([*compared, *metrics], metrics[0].encode()))
+        return MagicMock(files=lambda _: dict.fromkeys([*compared, *metrics], metrics[0].encode()))
 
     logged = SimpleNamespace(experiment="e", is_finished=True, tags={}, run_id="1")
     monkeypatch.setattr(

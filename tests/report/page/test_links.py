@@ -90,7 +90,7 @@ def numbers_of(steps):
 
 def test_a_difference_opens_its_steps_and_survives_back_a_url_and_clearing(visit):
     page, steps = visit(whole_page()), picked(state=2, group=GROUPS[-1], finished=True)
-    sentence = page.locator(".summary li", has_text="verify takes more")
+    sentence = page.locator(".summary li", has_text="marked verify take a larger share")
     sentence.get_by_role("link", name=f"verify in {GROUPS[-1]}").click()
     said = f"Showing verify steps in finished traces of {GROUPS[-1]}: {size(steps)}."
     own = steps[steps["trace_id"] == "t19"]["step"].tolist()

@@ -8,12 +8,13 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from cotstates.analyses import registry
 from cotstates.analyses.chain.section import chain_graph
 from cotstates.report.page import MOST_BYTES, USUAL_BYTES, notebook_html, render_page
 from cotstates.report.page.templates import inline_images
 from cotstates.result.findings import Finding, TraceId
+from cotstates.result.rank import Rank
 from tests.report.analyses import made_up, with_table
+from tests.report.test_brief import with_findings
 
 
 def data_of(page):
@@ -61,7 +62,7 @@ def test_the_page_holds_whole_what_it_cites_links_to_and_what_tops_an_order(monk
     held = {trace["id"] for trace in data_of(render_page(analysis, {}))["traces"]}
     cited, looping, *_ = (each for each in ids if each not in held)
     loops = pd.DataFrame([(looping, 1, "a", 3, 9)], columns=analysis.tables["loops"].columns)
-    monkeypatch.setattr(registry, "findings_of", lambda _: [Finding("{t}", t=TraceId(cited))])
+    with_findings(monkeypatch, Rank.DETAIL, Finding("{t}", t=TraceId(cited)))
     table = table.assign(loop_share=0.5 * (table["trace_id"] == looping))
     page = render_page(with_table(analysis, loops=loops, traces=table), {})
     whole = {trace["id"] for trace in data_of(page)["traces"] if not trace.get("shortened")}
