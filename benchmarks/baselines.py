@@ -57,6 +57,8 @@ def generate_continuously(
     )
     settings = GenerationConfig(**_options(sampling, stop_ids))
     replies = network.generate_batch(list(prompts), settings, batching).values()
+    if len(replies) < len(prompts) or any(reply.error for reply in replies):  # it only logs them
+        raise SystemExit("generate_batch failed")
     return sum(token not in stop_ids for reply in replies for token in reply.generated_tokens)
 
 

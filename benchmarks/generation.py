@@ -102,7 +102,7 @@ def main() -> None:
                 served = timed(partial(llama_cpp.complete, address, prompts, sampling))
             report(f"llama.cpp Q8_0 {flags} ", *served)
     if arguments.writing_only:
-        for rows in arguments.rows or [16]:
+        for rows in arguments.rows or [8, 16, 32, 64]:
             batched = timed(partial(baselines.generate_continuously, *plain, rows))
             report(f"generate_batch, {rows} rows at a time", *batched)
 

@@ -16,6 +16,7 @@ from cotstates.cache.disk import Cache
 from cotstates.cache.resolve import pin
 from cotstates.cache.workspace import Workspace
 from cotstates.cli.config import compose_dataset
+from cotstates.llm.kernels import pack_weights
 from cotstates.llm.loading import load_network, load_tokenizer
 from cotstates.llm.tokens import encode
 from cotstates.traces.loading.datasets import load_dataset
@@ -48,8 +49,11 @@ def main() -> None:
     for name, (dtype, int8) in SETTINGS.items():
         model = Model(name=arguments.model, device="cpu", dtype=dtype, int8=int8)
         model = pin(model, Workspace(cache=Cache()))
+        if name == "auto" and model.dtype == "float32":
+            continue
         tokens, states = tokens_and_states(model, texts)
         exact = exact or (tokens, states)
+        pack_weights(load_network(model), writing=True)  # as the rounding was, before the clock
         seconds, useful = timed(lambda m=model: sum(write_and_read(dataset, m, generation)))
         print(
             f"{name} ({model.dtype}): {useful / seconds:.0f} tokens/s; as in float32 at "

@@ -25,6 +25,7 @@ from cotstates.cache.disk import Cache
 from cotstates.cache.resolve import pin
 from cotstates.cache.steps import read_steps
 from cotstates.cache.workspace import Workspace
+from cotstates.embedding.reader import FixedReader
 from cotstates.llm.loading import load_network, load_tokenizer
 from cotstates.llm.tokens import TokenisedTrace, tokenise
 from cotstates.traces.loading.trace_format import load_traces
@@ -54,7 +55,7 @@ def reading(file: Path, model: Model, workspace: Workspace) -> tuple[float, list
     stock = baselines.stock_network(model)
     load_network(model)
     baselines.read_one(stock, tokenised[0])
-    seconds = {"plain": 0.0, "spectral": 0.0, "pooled": 0.0, "risk": 0.0}
+    seconds = {"plain": 0.0, "spectral": 0.0, "pooled": 0.0, "risk": 0.0, "outcomes": 0.0}
     steps = []
     for turn in range(ROUNDS):
         for trace in tokenised[turn::ROUNDS]:
@@ -66,9 +67,10 @@ def reading(file: Path, model: Model, workspace: Workspace) -> tuple[float, list
             seconds[name] += timed(work)[0]
         with TemporaryDirectory() as empty:
             for_risk = Workspace(cache=Cache(Path(empty)))
-            for_risk.upcoming = Risk().embeddings(Pooled())
-            work = partial(read_steps, traces[turn::ROUNDS], model, rule, Pooled(), for_risk)
-            seconds["risk"] += timed(work)[0]
+            for_risk.upcoming = Risk().embeddings(FixedReader())
+            work = partial(read_steps, traces[turn::ROUNDS], model, rule, workspace=for_risk)
+            seconds["risk"] += (spent := timed(partial(work, for_risk.upcoming[-1]))[0])
+            seconds["outcomes"] += spent + timed(partial(work, FixedReader()))[0]  # the roles too
 
     n_tokens = sum(len(trace.response) for trace in tokenised)
     print(f"Reading {len(traces)} traces, {n_tokens:,} response tokens:")
@@ -115,6 +117,7 @@ def main() -> None:
     parser.add_argument("traces", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--keep-cache", type=Path, help="a new folder, to reuse the readings")
+    parser.add_argument("--no-sweep", action="store_true")
     arguments = parser.parse_args()
     if arguments.keep_cache and arguments.keep_cache.exists():
         parser.error("--keep-cache must be new, or the product would have nothing to read")
@@ -124,7 +127,8 @@ def main() -> None:
         model = pin(replace(Model(), name=arguments.model, device="cpu"), workspace)
         plain_seconds, steps = reading(arguments.traces, model, workspace)
         spectra(steps)
-        sweep(arguments.traces.resolve(), model, workspace.cache, plain_seconds)
+        if not arguments.no_sweep:
+            sweep(arguments.traces.resolve(), model, workspace.cache, plain_seconds)
 
 
 if __name__ == "__main__":

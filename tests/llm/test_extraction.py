@@ -123,3 +123,16 @@ def test_a_prefix_that_rows_share_is_read_once_and_changes_no_activation(archite
                 found[layer], output.hidden_states[layer][0], atol=1e-4, rtol=0
             )
     assert [ids.numel() for ids in counts] == [sum(map(len, rows)) - 3 * 29]
+
+
+@torch.inference_mode()
+def test_a_long_row_needs_no_score_for_every_pair_of_its_tokens(monkeypatch):
+    network, row = tiny.make_network("gemma2"), np.arange(20, 320)
+    network.set_attn_implementation("eager")
+    expected, weights = plain_states(network, [], row, 3), []
+    attention = network.base_model.layers[0].self_attn
+    attention.register_forward_hook(lambda _, __, output: weights.append(output[1]))
+    read_rows(network, [row], [3])
+    monkeypatch.setattr("cotstates.llm.extraction.DEFAULT_WINDOW", 299)
+    torch.testing.assert_close(read_rows(network, [row], [3])[0][3], expected, atol=1e-4, rtol=0)
+    assert weights[0].shape[-2:] == (300, 300) and weights[1] is None

@@ -148,14 +148,17 @@ class PaddedBatch:
 
 
 def batch_for(network: PreTrainedModel, layers: Collection[int]) -> PagedBatch | PaddedBatch:
+    return PagedBatch(network, layers) if can_page(network) else PaddedBatch(network)
+
+
+def can_page(network: PreTrainedModel) -> bool:
     """Pages suit a model that remembers nothing but keys and values."""
     kinds = set(map(type, DynamicCache(config=network.config).layers))
-    is_paged = (
+    return (
         kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
         and network.is_backend_compatible()
         and network.config.get_text_config().model_type not in NOT_PAGED
     )
-    return PagedBatch(network, layers) if is_paged else PaddedBatch(network)
 
 
 def _forward(

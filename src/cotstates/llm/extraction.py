@@ -18,8 +18,9 @@ from cotstates.arrays import Floats, Ints
 from cotstates.embedding.base import ActivationBatch, Extractor, TraceWindow
 from cotstates.errors import require
 from cotstates.llm.activations import hidden_states, logits_of
-from cotstates.llm.architectures import max_batched_length
+from cotstates.llm.architectures import BATCHED, max_batched_length
 from cotstates.llm.backend import CapturedActivations
+from cotstates.llm.batches import can_page
 from cotstates.llm.devices import forward_budget, in_batches
 from cotstates.llm.loading import context_length
 from cotstates.llm.shared_prefix import read_with_shared_prefix, shared_length
@@ -212,8 +213,21 @@ def read_rows(
     """For each row of token ids, layer -> (n_tokens, d)."""
     if n_shared := shared_length(network, rows):
         return read_with_shared_prefix(network, rows, n_shared, layers)
+    if _needs_blocks(network, max(map(len, rows))):
+        return [read_with_shared_prefix(network, [row], len(row) - 1, layers)[0] for row in rows]
     found = hidden_states(network, padded(rows, network.device), layers)
     return [{n: x[i, : len(row)] for n, x in found.items()} for i, row in enumerate(rows)]
+
+
+def _needs_blocks(network: PreTrainedModel, length: int) -> bool:
+    """Whether the model's own attention would hold a score for every pair of so many tokens."""
+    is_quadratic = network.config.get_text_config()._attn_implementation == "eager" or (
+        network.device.type != "cpu" and network.dtype == torch.float32  # no flash kernel takes it
+    )
+    if length <= DEFAULT_WINDOW or not is_quadratic:
+        return False
+    config = network.config.to_dict()
+    return all(length <= max_batched_length(config, task) for task in BATCHED) and can_page(network)
 
 
 def padded(rows: Sequence[Ints], device: torch.device) -> Tensor:

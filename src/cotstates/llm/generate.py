@@ -1,5 +1,6 @@
 """Generate responses with a local model. The sampling is the caller's, never the checkpoint's."""
 
+import logging
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -31,6 +32,8 @@ from cotstates.llm.sampling import Sampler
 from cotstates.llm.settings import Chat, Generation
 from cotstates.llm.tokens import decode, encode, render_prompt, response_tokens
 from cotstates.traces.thinking import begins_thinking, closed_before
+
+log = logging.getLogger(__name__)
 
 _END_OF_TURN = {
     "<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "<|end_of_text|>", "<end_of_turn>"
@@ -129,6 +132,11 @@ def generate(
             announce_time(network, decoder, budget)
         for some in _a_few_at_a_time(decoder, budget // 2, advance):
             yield {indices[row]: reply(row) for row in some}
+    if announce and alone_above and len(together) < len(rows):
+        log.info(
+            f"This model's positions change beyond {alone_above:,} tokens, so traces that may grow "
+            "longer are written one at a time, and the one under way is lost if the run is stopped."
+        )
     for row in (row for row in rows if not row.is_done):
         decode_with_generate(network, row, sampler=sampler, stop_ids=stop_ids)
         advance(1)

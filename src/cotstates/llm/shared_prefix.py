@@ -33,7 +33,10 @@ def read_with_shared_prefix(
     """For each row, layer -> (n_tokens, d)."""
     parts = [rows[0][:n_shared], *(row[n_shared:] for row in rows)]
     positions = [np.arange(n_shared), *(np.arange(n_shared, len(row)) for row in rows)]
-    ids, places = (torch.as_tensor(np.concatenate(x)[None]).long() for x in (parts, positions))
+    ids, places = (
+        torch.as_tensor(np.concatenate(each)[None], device=network.device).long()
+        for each in (parts, positions)
+    )
     sizes = list(map(len, parts))
     with with_paged_attention(network):
         found = from_hooks(network, ids, layers, position_ids=places, paged=_Pass(sizes))

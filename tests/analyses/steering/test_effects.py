@@ -70,3 +70,10 @@ def test_neither_the_limit_nor_loops_pass_for_shorter_thinking(truth, claim):
     row = table.set_index("measure").loc[THINKING]
     assert claim_of(table, THINKING) == claim and row["value"] < 1
     assert row["random"] == pytest.approx(1, abs=0.2)
+
+
+def test_a_long_reply_with_no_thinking_is_no_longer_thinking():
+    twins = known.bounded(np.random.default_rng(0), np.full(20, 300))
+    steered = twins.assign(thinks=False, thinking_tokens=2 * twins["thinking_tokens"])
+    table = steering_effects(steered, twins, 0).tables["steering"].set_index("measure")
+    assert table.loc[THINKING, "value"] == pytest.approx(1 / 3)

@@ -47,7 +47,7 @@ MEASURES = {
 `intact_share` takes the pairs with no broken trace, and `accuracy` those of right or wrong ones.
 """
 THINKING = "thinking_ratio"
-"""One more measure: the length of the thinking, or of a trace that has none, over its twin's."""
+"""One more measure: the length of the thinking over its twin's; or of all, if neither thinks."""
 UNBOUNDED = ("length", "logprob")
 _QUESTIONS = {
     "intact_share": "questions with a pair of intact traces",
@@ -115,7 +115,12 @@ def paired_changes(traces: pd.DataFrame, base: pd.DataFrame, seed: int) -> pd.Da
                 )
         row = {"measure": name, "n_questions": n, **value.columns("value"), "base": baseline.value}
         rows.append(row | change.columns("change"))
-    lengths = pairs[[f"thinking_tokens{side}" for side in sides]].to_numpy(float).T
+    lengths, thinks = (
+        pairs[[name + side for side in sides]].to_numpy(float).T
+        for name in ("thinking_tokens", "thinks")
+    )
+    # A reply stands in for thinking only where the twin has none either.
+    lengths = lengths * (thinks == thinks.max(0))
     rows.append(_length_ratio(lengths, np.logical_and(*kept["intact_share"]), questions, seed))
     return pd.DataFrame(rows)
 
