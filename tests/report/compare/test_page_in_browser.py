@@ -3,8 +3,9 @@
 import pytest
 
 from cotstates.report.compare import Comparison, compare_runs
+from tests.analyses.choose_k.test_choose_k import at_k
 from tests.analyses.controls.test_ablation import AS_WELL, variant
-from tests.analyses.made_up_sweeps import run
+from tests.analyses.made_up_sweeps import K_EIG, run
 from tests.browser import browser  # noqa: F401
 from tests.report.analyses import with_every_table, with_settings
 
@@ -55,6 +56,17 @@ def test_an_ablation_has_its_result_and_its_exception_on_the_first_screen(opened
     assert page.locator("#metrics").bounding_box()["y"] < 768
     page.set_viewport_size({"width": 200, "height": 800})
     assert page.evaluate(HIDDEN), "the check must be able to fail"
+
+
+def test_a_sweep_of_k_says_what_to_use_and_where_silhouette_peaks_in_every_setting(opened):
+    peaks = {8: 2, 16: 3}
+    runs = [at_k(k, "flat", {K_EIG: n}, silhouette=k == peaks[n]) for n in peaks for k in (2, 3)]
+    page = opened(runs, formats=())
+    findings = page.locator("#findings").inner_text()
+    assert "Use k_clu = 3, the number of states" in findings and "ilhouette" not in findings
+    assert page.locator("#for-paper blockquote").inner_text().startswith("We used k = 3 states")
+    caption = page.locator("#choice p.note").inner_text()
+    assert "peaks at k = 2 in 1 of 2 settings and k = 3 in 1 of 2 settings" in caption
 
 
 def test_a_sweep_of_steering_has_its_table_its_figure_and_a_caption_in_text(opened):

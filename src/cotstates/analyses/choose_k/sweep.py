@@ -66,7 +66,7 @@ def _by_k_table(k_sweeps: Sequence[KSweep], reported: int) -> Table:
         title="Choosing k",
         caption=f"Valley depth is how far the steps thin out between states: clusters need "
         f"{MIN_DEPTH}, and under 0 they are denser there. A state is rare if under {least} "
-        f"questions reach it, or {FEW_QUESTIONS} hold most of it.",
+        f"questions reach it, or if it is mostly from {FEW_QUESTIONS} of them.",
         values=pd.DataFrame(rows),
         shown=pd.DataFrame(rows),
         n_keys=1,
