@@ -383,3 +383,17 @@ def test_a_response_that_repeats_itself_is_graded_quickly(piece):
     for gold in ("B", "Oslo", "1 km"):
         assert graded(piece * 5_000 + "?", gold, PETS).correct in (R, W, U)
     assert time.process_time() - start < 5
+
+
+def test_a_number_of_the_question_may_be_the_subject_of_the_answer():
+    rows = [
+        ("**Answer:** 5 pens cost **$9 more** than 6 clips.", "9", R),
+        ("**Answer:** 5 pens cost **$8 more** than 6 clips.", "9", W),
+        ("**Answer:** 5 pens cost **$3 more** than 6 clips.", "3", R),
+        ("Answer: 5 pens would be $9 dearer.", "9", R),
+        ("Answer: 5 pens would be $9 dearer.", "5", U),
+        ("Answer: 5 pens outprice 6 clips by $9.", "9", U),
+        ("Answer: 5 dollars is the gap to 6 clips.", "5", R),
+        ("The answer is 5 dollars more than 6 clips.", "9", W),
+    ]
+    check(rows, "A pen is $3 and a clip $1. How much more are 5 pens than 6 clips?")

@@ -64,6 +64,10 @@ _DECREASE = re.compile(
 _VALUE_CONTINUES = re.compile(
     r"['\u2032_]\d|[ ]?[‰‱]|[ ]+or[ ](?:more|less|fewer|so|above|below)\b"
 )
+_VERB = re.compile(
+    r"\b(?:is|are|was|were|has|have|had|will|would|can|took|made"
+    r"|(?:cost|take|make|need|weigh|hold|equal|contain|require)s?)\b"
+)
 _RANGE = re.compile(r"[\d.]+-[\d.]+(?:[ ]?[a-z]{2,})?")
 
 
@@ -211,11 +215,17 @@ def _grade_statement(
     if re.search(r"[^\W_]", said[: values[0].start]):
         return _grade_sentence(said, golds, reply, question)
     clause = said[: values[0].end] + _CLAUSE_END.split(said[values[0].end :])[0]
-    # In Chinese the answer is a sentence, which often opens with a number of the question.
-    is_sentence = re.search("[\u4e00-\u9fff]", clause) and _is_in_question(values[0], question)
-    if "=" in clause or is_sentence:
+    # A number of the question may be the subject, as in "3 loaves cost $4", and often in Chinese.
+    in_clause = [value for value in values if value.end <= len(clause)]
+    is_given = _is_in_question(values[0], question)
+    is_subject = any(
+        _VERB.search(clause, values[0].end, other.start)
+        and (not _is_in_question(other, question) or BOLD.search(clause, values[0].end))
+        for other in in_clause[1:]
+    )
+    if "=" in clause or (is_given and (is_subject or re.search("[\u4e00-\u9fff]", clause))):
         return _grade_sentence(clause, golds, reply, question)
-    return _grade_value(values[0], values, said, golds, question)
+    return _grade_among(values[0], in_clause * is_given, values, said, golds, question)
 
 
 def _is_list(values: list[Value], text: str) -> bool:
