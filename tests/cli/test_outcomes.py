@@ -44,7 +44,7 @@ def test_the_command_reads_once_and_labels_ungraded_traces(project, passes, caps
     method = ["+experiment=outcomes", "clustering=kmeans", "embedding=roles", "embedding.layer=0"]
     project.call(*project.on_traces, "dataset.path=graded.jsonl", *method)
     assert passes["read"] == 120
-    assert "states and vectors add" in " ".join(capsys.readouterr().out.split())
+    assert "- Risk beats its baseline, and length" in " ".join(capsys.readouterr().out.split())
     assert project.logged()[0].data.metrics["first_error_accuracy"] > 0.9
 
     (folder,) = project.run_folders()

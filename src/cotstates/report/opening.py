@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from cotstates.analyses import registry
 from cotstates.display.formats import counted
 from cotstates.display.naming import reader_of
 from cotstates.display.share_basis import Basis, basis_of
@@ -78,7 +79,7 @@ def _reader(run: Result) -> str:
     else:
         doubt = ", which is not known to be their writer" * bool(stand_in_of(run))
         return f", as read by {untrained}{_name(model)}{doubt}"
-    has_other_part = run.settings.get("risk") or run.settings.get("intervention")
+    has_other_part = registry.requested(run.settings)
     others = {reader, *(trace.model for trace in run.traces)}
     if has_other_part or any(names_one_model(other, model) for other in others if other):
         return said

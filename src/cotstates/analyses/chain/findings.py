@@ -22,7 +22,8 @@ def chain_findings(run: Result) -> Iterator[Finding]:
     if stored_labeller(run.settings).has_predefined_states:
         return
     rho, control = run.metrics.get("spearman_rho"), run.metrics.get("control_spearman_rho")
-    rank = Rank.DESCRIPTION if run.settings.get("intervention") else Rank.EXPERIMENT
+    has_other_test = run.settings.get("intervention") or run.settings.get("risk")
+    rank = Rank.DESCRIPTION if has_other_test else Rank.EXPERIMENT
     if rho is None:
         yield Finding(
             "Yu et al.'s test, whether simulated traces keep the real order of the states, cannot "
