@@ -77,3 +77,13 @@ def test_a_long_reply_with_no_thinking_is_no_longer_thinking():
     steered = twins.assign(thinks=False, thinking_tokens=2 * twins["thinking_tokens"])
     table = steering_effects(steered, twins, 0).tables["steering"].set_index("measure")
     assert table.loc[THINKING, "value"] == pytest.approx(1 / 3)
+
+
+def test_accuracy_counts_the_answers_that_it_leaves_out():
+    from cotstates.analyses.steering.findings import _unanswered
+
+    twins = known.side(np.random.default_rng(0), np.full(10, 0.3)).astype({"correct": "boolean"})
+    steered = twins.assign(correct=twins["correct"].mask(twins.index < 4))
+    said = _unanswered(steering_effects(steered, twins, 0).tables["steered"])
+    assert "4 steered and 0 unsteered" in said
+    assert not _unanswered(steering_effects(twins, twins, 0).tables["steered"])

@@ -164,11 +164,23 @@ def _accuracy(run: Result, row: Row) -> Finding:
     is_shown = change.is_above() or change.is_below()
     verdict = "rises" if change.is_above() else "falls" if is_shown else "is not shown to change"
     return Finding(
-        "Accuracy {verdict}: it is {levels}, a change of {change}{doubt}.",
+        "Accuracy {verdict}: it is {levels}, a change of {change}{doubt}.{left_out}",
         verdict=verdict,
         levels=_levels(row),
         change=in_points(change),
         doubt=_doubt(run, "accuracy") if is_shown else "",
+        left_out=_unanswered(run.tables["steered"]),
+    )
+
+
+def _unanswered(traces: pd.DataFrame) -> str:
+    """Accuracy is of the pairs that both answer, and steering may itself take answers away."""
+    lost = traces.loc[traces["graded"] & traces["correct"].isna(), "steered"]
+    if lost.empty:
+        return ""
+    return (
+        f" That leaves out {lost.sum():,} steered and {len(lost) - lost.sum():,} unsteered traces "
+        "with no readable answer, and their twins."
     )
 
 
