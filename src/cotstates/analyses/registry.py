@@ -82,7 +82,11 @@ def _placed(found: Finding, analyser: Analyser, run: Result) -> Finding:
 
 def findings_of(run: Result) -> list[Finding]:
     """By rank, so that the answer to the run's question comes first."""
-    return sorted(chain(*findings_by_analysis(run)), key=attrgetter("rank"))
+    return by_rank(findings_by_analysis(run))
+
+
+def by_rank(by_analysis: list[list[Finding]]) -> list[Finding]:
+    return sorted(chain(*by_analysis), key=attrgetter("rank"))
 
 
 def limits_of_experiments(by_analysis: list[list[Finding]]) -> list[Finding]:

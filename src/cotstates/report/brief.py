@@ -81,7 +81,7 @@ def brief_of(run: Result, lead: Analyser | None = None) -> Brief:
     """`lead` was just asked for: its table and warnings come first, and its method last."""
     names, analysers = run.states["name"].tolist(), registry.in_shown_order()
     by_analysis = registry.findings_by_analysis(run)
-    every = sorted(chain(*by_analysis), key=attrgetter("rank"))
+    every = registry.by_rank(by_analysis)
     method = by_analysis[analysers.index(lead)][:1] if lead else []
     every = [each for each in every if each not in method]
     ranks = (Rank.EXPERIMENT, Rank.COMPARISON, Rank.DESCRIPTION)

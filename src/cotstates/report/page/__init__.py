@@ -6,8 +6,6 @@ analyses give the sections between them.
 
 import re
 from collections.abc import Collection, Mapping
-from itertools import chain
-from operator import attrgetter
 
 from markupsafe import Markup
 
@@ -130,7 +128,7 @@ def _findings(run: Result, links: Links) -> dict[str, list[Row]]:
     names, parts = run.states["name"].tolist(), {Rank.LIMIT: "limits", Rank.DETAIL: "details"}
     told: dict[str, list[Row]] = {"main": [], "first_limits": [], "limits": [], "details": []}
     by_analysis = registry.findings_by_analysis(run)
-    findings = sorted(chain(*by_analysis), key=attrgetter("rank"))
+    findings = registry.by_rank(by_analysis)
     first = registry.limits_of_experiments(by_analysis)
     for found in findings:
         part = parts.get(found.rank or Rank.EXPERIMENT, "main")
