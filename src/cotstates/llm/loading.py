@@ -88,7 +88,8 @@ def load_network(model: Model, *, random_weights: bool = False) -> PreTrainedMod
         require_causal(model.name, network)
         if model.int8:
             quantise(network)
-        log.info("%s runs on %s, in %s.", model.name, devices_of(network), resolve_dtype(model))
+        precision = resolve_dtype(model) + " with 8-bit products" * model.int8
+        log.info("%s runs on %s, in %s.", model.name, devices_of(network), precision)
         if alone := [t for t in BATCHED if not max_batched_length(network.config.to_dict(), t)]:
             log.info("Its %s is done a trace at a time, which is slower.", " and ".join(alone))
         _loaded[key] = network

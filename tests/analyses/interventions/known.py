@@ -154,6 +154,7 @@ def side(rng, usual, rise=0.0, loops=False):
         state_tokens=(n_tokens * share).round(),
         loop_tokens=n_tokens * loops // 2,
         total_logprob=-0.2 * n_tokens,
+        unclosed=False,
         thinks=False,
         thinking_tokens=n_tokens,
         scored_tokens=n_tokens,

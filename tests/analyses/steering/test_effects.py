@@ -49,7 +49,14 @@ def test_nothing_is_claimed_without_a_control_or_with_a_broken_one():
 
 
 @pytest.mark.parametrize(
-    "fault", [{"cut_off": True}, {"total_logprob": -1000.0}, {"loop_tokens": 70}, {"n_tokens": 0}]
+    "fault",
+    [
+        {"cut_off": True},
+        {"unclosed": True},
+        {"total_logprob": -1000.0},
+        {"loop_tokens": 70},
+        {"n_tokens": 0},
+    ],
 )
 def test_each_way_to_break_is_seen(fault):
     rng, usual = np.random.default_rng(0), np.full(10, 0.3)

@@ -1,7 +1,7 @@
 """Steering from end to end."""
 
 import re
-from dataclasses import replace
+from dataclasses import asdict, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,13 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 import cotstates as cs
-from cotstates.analyses.steering import Steering
+from cotstates.analyses.steering import Steering, conditions
 from cotstates.analyses.steering.effects import steering_effects
 from cotstates.analyses.steering.generation import beside_twins
 from cotstates.analyses.steering.sweep import Arm, arm_findings
 from cotstates.llm.loading import load_config
 from tests import tiny
-from tests.analyses.interventions.known import side
+from tests.analyses.interventions.known import bounded, side
 from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.slow
@@ -85,6 +85,43 @@ def test_the_claim_is_about_the_lead_over_the_random_direction(earlier, rises, v
     assert re.match(f"Steering toward middle at strength 1 {verdict}", share)
     assert others.startswith("An effect on the length of the traces is unproven")
     assert ". Accuracy is not shown to change: it is 100%, against 100%" in others
+
+
+def test_an_effect_on_the_length_alone_is_told_first(earlier):
+    rng, usual = np.random.default_rng(0), np.full(60, 1000)
+    sides = [bounded(rng, usual, stretch) for stretch in (0.4, 1, 1)]
+    settings = {"intervention": {"strength": -1.0, "direction": "state", "state": "middle"}}
+    tables = earlier.tables | steering_effects(*sides[:2], 0, sides[2]).tables
+    run = replace(earlier, tables=tables, settings=settings)
+    length, share, _ = (f.sentence(["", "middle"]) for f in Steering().findings(run))
+    assert length.startswith("Steering away from middle at strength -1 shortens the thinking: ")
+    assert share.startswith("An effect on the share of the tokens in middle is unproven: it is ")
+
+
+def test_a_trace_that_ends_in_its_thinking_is_broken(steer, monkeypatch):
+    generate = conditions.generate_steered
+
+    def half_unclosed(*arguments):
+        ends = ["", "</think> So 7."] * 4
+        return [
+            [
+                replace(t, response=f"<think>{t.response}{end}", token_ids=None, truncated=False)
+                for t, end in zip(traces, ends, strict=True)
+            ]
+            for traces in generate(*arguments)
+        ]
+
+    monkeypatch.setattr(conditions, "generate_steered", half_unclosed)
+    table = steer().tables["steered"].query("steered")
+    assert table["unclosed"].tolist() == [True, False] * 4
+    assert table.query("unclosed")["broken"].all()
+
+
+def test_the_earlier_runs_simulation_is_kept(earlier, tiny_settings):
+    matched = earlier.settings | {"simulation": asdict(cs.Simulation(matched=True))}
+    options = {"generation": SHORT, "cache_dir": tiny_settings["cache_dir"], "tsne": False}
+    run = replace(earlier, settings=matched).steer(QUESTIONS, state=1, strength=1, **options)
+    assert run.settings["simulation"]["matched"]
 
 
 def test_a_pilot_finds_the_strength_and_the_run_states_it(steer, passes, visit):  # noqa: F811

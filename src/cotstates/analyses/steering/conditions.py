@@ -28,7 +28,7 @@ from cotstates.support.mappings import unprefixed
 from cotstates.traces.grading.grade import grade
 from cotstates.traces.loading.trace_format import with_trace_ids
 from cotstates.traces.records import Trace
-from cotstates.traces.thinking import has_thinking
+from cotstates.traces.thinking import ends_while_thinking, has_thinking
 
 
 class Conditions(NamedTuple):
@@ -80,23 +80,22 @@ def generate_conditions(job: Job, steer: Steer) -> Conditions:
         with workspace.timed("generation"):
             steered = generate_steered(generator, asked, vectors)
     states = state_numbers(steer.state, earlier)
+    graded = [grade(with_trace_ids(traces), job.grader) for traces in (twins, *steered)]
+    # All of the writer's work comes first, since a reader of roles takes its place in memory.
+    described = [_describe(traces, earlier, method, workspace) for traces in graded]
     tables = [
-        _measure(grade(with_trace_ids(traces), job.grader), states, earlier, method, workspace)
-        for traces in (twins, *steered)
+        _with_token_counts(table, traces, states, earlier, method, workspace)
+        for table, traces in zip(described, graded, strict=True)
     ]
     return Conditions(
         directions[0], _layer(method, workspace), strength, pilot, steered[0], *tables
     )
 
 
-def _measure(
-    traces: Sequence[Trace],
-    states: Sequence[int],
-    earlier: Result,
-    method: Method,
-    workspace: Workspace,
+def _describe(
+    traces: Sequence[Trace], earlier: Result, method: Method, workspace: Workspace
 ) -> pd.DataFrame:
-    """A row for each trace, also for an empty one, labelled with the earlier run's states."""
+    """A row for each trace, also for an empty one: how it ends, and how fluent it is."""
     earlier_questions = {trace.question.strip() for trace in earlier.traces}
     table = pd.DataFrame(
         {
@@ -106,6 +105,7 @@ def _measure(
             "graded": trace.answer is not None,
             "correct": trace.is_right,
             "cut_off": bool(trace.truncated),
+            "unclosed": not trace.truncated and ends_while_thinking(trace.response),
             "thinks": has_thinking(trace.response),
         }
         for trace in traces
@@ -114,6 +114,18 @@ def _measure(
     table["total_logprob"], table["scored_tokens"] = opening_logprobs(
         traces, method.model, workspace
     )
+    return table
+
+
+def _with_token_counts(
+    table: pd.DataFrame,
+    traces: Sequence[Trace],
+    states: Sequence[int],
+    earlier: Result,
+    method: Method,
+    workspace: Workspace,
+) -> pd.DataFrame:
+    """Add each trace's tokens: all, and those in thinking, in loops and in the steered states."""
     splits = list(map(method.segmentation.split, traces))
     spec = FeatureSpec(method.segmentation, method.embedding)
     with workspace.timed("reading"):

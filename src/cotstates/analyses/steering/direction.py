@@ -9,6 +9,7 @@ from cotstates.cache.disk import digest
 from cotstates.cache.features import FeatureSpec
 from cotstates.cache.steps import extract_features
 from cotstates.cache.workspace import Workspace
+from cotstates.chain.simulation import Simulation
 from cotstates.embedding.pooled import MEAN, PARTS, Pooled
 from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require
@@ -40,6 +41,8 @@ def inherited_method(method: Method, steer: Steer, earlier: Result) -> Method:
         clustering=Reused(k_clu=len(earlier.states), stored=settings["clustering"]),
         intervention=replace(steer, state=spelled(steer.state, earlier)),
     )
+    if method.simulation == Simulation():
+        inherited = replace(inherited, simulation=stored_part(Simulation, settings, "simulation"))
     require_no_calls(earlier.traces, "Steering")
     embedding = inherited.embedding
     reason = FittedStates.restore(unprefixed("states", earlier.fitted)).why_no_new_traces()

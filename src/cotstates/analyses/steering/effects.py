@@ -252,10 +252,9 @@ def _logprob(traces: pd.DataFrame) -> Floats:
 
 
 def _with_broken(traces: pd.DataFrame, unsteered: pd.DataFrame) -> pd.DataFrame:
-    """The traces, marked `broken` if they are cut off, loop or are garbled."""
+    """Mark as `broken` the traces that are cut off, end in their thinking, loop or are garbled."""
     of_twins = _logprob(traces[PAIR].merge(unsteered, how="left", on=PAIR))
-    is_looping = (
-        traces["loop_tokens"] >= BROKEN_LOOP_SHARE * traces["n_tokens"]
-    )  # so is an empty one
+    # An empty trace counts as one that loops.
+    is_looping = traces["loop_tokens"] >= BROKEN_LOOP_SHARE * traces["n_tokens"]
     is_garbled = _logprob(traces) < of_twins - BROKEN_LOGPROB_DROP
-    return traces.assign(broken=traces["cut_off"] | is_looping | is_garbled)
+    return traces.assign(broken=traces["cut_off"] | traces["unclosed"] | is_looping | is_garbled)

@@ -69,7 +69,8 @@ def steering_table(run: Result) -> SmallTable | None:
     titles = {
         "intact_share": f"Share of tokens in {one_line(steered_state_title(run), 40)}",
         THINKING: f"Length of the {_reasoning(run)}, if unsteered is 100%",
-        "accuracy": MEASURE_TITLES["accuracy"],
+        "accuracy": "Right answers"
+        + ", of those readable" * bool(_unanswered(run.tables["steered"])),
         "broken_share": "Broken traces",
     }
     columns = {"base": "Unsteered", "value": "Steered"}
@@ -111,14 +112,19 @@ def _findings(run: Result) -> Iterator[Finding]:
             condition=steering_condition(run),
         )
     else:
-        yield _share(run, by_measure["intact_share"])
+        shown = {m for m in by_measure if claim_of(table, m) in ("more", "less")}
+        length_leads = THINKING in shown and "intact_share" not in shown
+        share = _share(run, by_measure["intact_share"], leads=not length_leads)
         # As one finding, so that a shorter trace is never told without what it cost.
-        others = [_length(run, by_measure[THINKING])] if THINKING in by_measure else []
-        yield Finding("{sentences: }", sentences=[*others, _accuracy(run, by_measure["accuracy"])])
+        sentences = [_accuracy(run, by_measure["accuracy"])]
+        if THINKING in by_measure:
+            sentences.insert(0, _length(run, by_measure[THINKING], leads=length_leads))
+        others = Finding("{sentences: }", sentences=sentences)
+        yield from (others, share) if length_leads else (share, others)
     yield _broken(run, by_measure["broken_share"], by_measure["intact_share"]["n_questions"])
 
 
-def _share(run: Result, row: Row) -> Finding:
+def _share(run: Result, row: Row, *, leads: bool) -> Finding:
     settings, claim = run.settings["intervention"], claim_of(run.tables["steering"])
     verdict = "is unproven"
     if settings["direction"] == "random" or not settings["strength"]:
@@ -127,9 +133,11 @@ def _share(run: Result, row: Row) -> Finding:
         is_as_meant = (claim == "more") == (settings["strength"] > 0)
         verdict = "gives more of it" if claim == "more" else "gives less of it"
         verdict += ", the opposite of what was meant" * (not is_as_meant)
+    opening = "Steering {condition} {verdict}: the share of the tokens in {states} is"
+    if not leads:
+        opening = "An effect on the share of the tokens in {states} {verdict}: it is"
     return Finding(
-        "Steering {condition} {verdict}: the share of the tokens in {states} is {levels}. The "
-        "change from unsteered is {change}{doubt}.",
+        opening + " {levels}. The change from unsteered is {change}{doubt}.",
         condition=steering_condition(run),
         verdict=verdict,
         states=_steered_states(run),
@@ -140,17 +148,18 @@ def _share(run: Result, row: Row) -> Finding:
     )
 
 
-def _length(run: Result, row: Row) -> Finding:
+def _length(run: Result, row: Row, *, leads: bool) -> Finding:
     change, claim = Estimate.read(row, "change"), claim_of(run.tables["steering"], THINKING)
     twins = run.tables["steered"].query("not steered and not broken")
     template = "{verdict}: the length changes by {change:+.0%} from a median of {n:,.0f} tokens"
     if pd.notna(random := row.get("random", np.nan)):
         template += ", and by {random:+z.0%} under the random direction"
-    verdicts = {"more": "It lengthens the {what}", "less": "It shortens the {what}"}
+    subject = "Steering {condition}" if leads else "It"
+    verdicts = {"more": subject + " lengthens the {what}", "less": subject + " shortens the {what}"}
     verdict = verdicts.get(claim, "An effect on the length of the {what} is unproven")
     return Finding(
         template + ".",
-        verdict=Finding(verdict, what=_reasoning(run)),
+        verdict=Finding(verdict, condition=steering_condition(run), what=_reasoning(run)),
         change=change,
         n=twins["thinking_tokens"].median(),
         random=random - 1,
@@ -186,8 +195,9 @@ def _unanswered(traces: pd.DataFrame) -> str:
 
 def _broken(run: Result, row: Row, n_intact: int) -> Finding:
     template = (
-        "This rests on {n_intact:,} of the {n:,} questions. Broken traces (cut off, looping or "
-        "garbled) are left out. Under steering their share is {levels}."
+        "This rests on {n_intact:,} of the {n:,} questions. Broken traces, which are cut off, "
+        "never close their thinking, loop or are garbled, are left out. Under steering their share "
+        "is {levels}."
     )
     if "steering_pilot" in run.tables:
         template += " A pilot chose the strength, as the strongest that leaves the text fluent."
