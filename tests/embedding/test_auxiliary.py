@@ -49,6 +49,15 @@ def test_a_heads_own_scaling_is_kept(architecture):
     assert_scores_match(tiny_network(architecture), 128)
 
 
+def test_a_plain_head_costs_no_pass_of_the_model_for_each_chunk(monkeypatch):
+    monkeypatch.setattr(auxiliary, "CHUNK_TOKENS", 10)
+    network, passes = tiny.make_network(), []
+    features(network, TokenScores(), 3, 1024)  # checks the head
+    network.model.embed_tokens.register_forward_hook(lambda *_: passes.append(1))
+    features(network, TokenScores(), 3, 1024, TRACES[:1])
+    assert len(passes) == 1
+
+
 def test_a_head_that_cannot_be_reached_is_refused(monkeypatch):
     network = tiny.make_network()
     monkeypatch.setattr(network, "get_decoder", lambda: torch.nn.Identity())

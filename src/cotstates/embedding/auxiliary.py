@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 SCORES = LOGPROB, ENTROPY, BEST_LOGPROB, IS_DIGIT = range(4)
 """The columns of a token's row. The first three are in nats."""
-CHUNK_TOKENS = 120
+CHUNK_TOKENS, GPU_CHUNK_TOKENS = 120, 1024
 CACHED_ROWS = 8
 """The logits of so many tokens stay in a CPU's cache."""
 SHORTEST_PREFIX = 32
@@ -59,11 +59,10 @@ class _ScoreReducer:
         before = torch.cat([w.activations[-len(w.new_ids) - 1 : -1] for w in batch.trace_windows])
         ids = torch.as_tensor(np.concatenate([w.new_ids for w in batch.trace_windows])).long()
         scores: list[Tensor] = []
-        for activations, tokens in zip(
-            before.split(CHUNK_TOKENS), ids.split(CHUNK_TOKENS), strict=True
-        ):
+        chunk = GPU_CHUNK_TOKENS if before.is_cuda else CHUNK_TOKENS
+        for activations, tokens in zip(before.split(chunk), ids.split(chunk), strict=True):
             logits = batch.logits_of(activations)
-            n_rows = CACHED_ROWS if logits.is_cpu else CHUNK_TOKENS
+            n_rows = CACHED_ROWS if logits.is_cpu else chunk
             scores += map(_scores, logits.split(n_rows), tokens.to(logits.device).split(n_rows))
         is_digit = np.concatenate([w.is_digit for w in batch.trace_windows])
         self._parts.append(np.column_stack([torch.cat(scores).numpy(), is_digit]))

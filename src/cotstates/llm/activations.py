@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +21,7 @@ from cotstates.llm.architectures import max_batched_length
 from cotstates.llm.backend import SteeringVector
 from cotstates.llm.kernels import without_cudnn
 
-_head_checked: WeakSet[PreTrainedModel] = WeakSet()
+_has_plain_head: WeakKeyDictionary[PreTrainedModel, bool] = WeakKeyDictionary()
 
 
 def layer_index(layer: Layer, config: PreTrainedConfig) -> int:
@@ -120,9 +120,11 @@ def hook_layer(
 
 def logits_of(network: PreTrainedModel, activations: Tensor) -> Tensor:
     """(n, d) last-layer activations -> (n, vocabulary), with any scaling that the head has."""
-    if network not in _head_checked:
-        _check_head(network)
-        _head_checked.add(network)
+    if network not in _has_plain_head:
+        _has_plain_head[network] = _check_head(network)
+    if _has_plain_head[network]:
+        logits: Tensor = network.get_output_embeddings()(activations[None])[0]
+        return logits
     return _through_head(network, activations)
 
 
@@ -179,16 +181,22 @@ def _through_head(network: PreTrainedModel, activations: Tensor) -> Tensor:
     return logits
 
 
-def _check_head(network: PreTrainedModel) -> None:
-    """Check that `_through_head` gives the logits of a plain pass."""
+def _check_head(network: PreTrainedModel) -> bool:
+    """Check that `_through_head` gives a plain pass's logits. Is the head one linear layer?"""
     middle = network.config.get_text_config().vocab_size // 2
     last = layer_index("last", network.config)
     ids = torch.arange(middle, middle + 8, device=network.device)[None]
     with without_cudnn():
         plain = network(input_ids=ids, use_cache=False).logits[0].float()
-    found = _through_head(network, hidden_states(network, ids, [last])[last][0]).float()
+    activations = hidden_states(network, ids, [last])[last][0]
+    found = _through_head(network, activations).float()
     require(
         found.shape == plain.shape and (found - plain).abs().mean() < 0.02 * plain.std(),
         f"The log-probabilities of a {network.config.model_type} model cannot be had from its last "
         "layer. Use another reader, or turn off the analysis that needs them.",
     )
+    head, large = network.get_output_embeddings(), 16 * activations  # so that a soft cap shows
+    if head is None or getattr(head, "in_features", large.shape[1]) != large.shape[1]:
+        return False
+    whole = _through_head(network, large)
+    return torch.equal(head(large[None])[0].to(whole), whole)
