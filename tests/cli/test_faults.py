@@ -171,6 +171,15 @@ def test_deferred_runs_open_no_database_and_are_logged_once(project):
     assert [run.data.params["seed"] for run in runs] == ["0", "1"]
 
 
+def test_a_run_that_is_piped_into_head_is_still_logged(project, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        project.call(*project.on_traces)
+    assert statuses(project) == ["FINISHED"]
+
+
 def test_an_interrupted_parallel_sweep_leaves_no_run_running(project, many_batches):
     parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "seed=0,1"]
     process = project.start("-m", *many_batches, *parallel)

@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rich.console import Console
-
 from cotstates.analyses.inputs import Job
 from cotstates.cache.disk import Cache
 from cotstates.cache.workspace import NotCached, Workspace
 from cotstates.cli.config import Settings
 from cotstates.cli.job_folder import JobFolder
 from cotstates.cli.job_tracking import tracked
-from cotstates.cli.terminal import job_line, print_run
+from cotstates.cli.terminal import Terminal, job_line, print_run
 from cotstates.embedding.base import Embedding
 from cotstates.errors import CotstatesError, require
 from cotstates.pipeline.run import run_pipeline
@@ -68,7 +66,7 @@ def run_job(
         with tracked(options.tracking, metadata, folder):  # leaves a FAILED run
             raise
     job.begin()
-    console = Console(highlight=False)
+    console = Terminal()
     with tracked(options.tracking, metadata, folder) as tracked_job:
         analysis = replace(_analyse(settings, workspace, folder), name=metadata.name)
         metadata = replace(_with_reader(metadata, analysis, workspace.device), end_time=now())

@@ -31,11 +31,22 @@ log = logging.getLogger(__name__)
 MOST_SHARED_WARNINGS = 2
 
 
+class Terminal(Console):
+    """Standard output. If its reader leaves, as `head` does, the job still ends and is logged."""
+
+    def __init__(self) -> None:
+        super().__init__(highlight=False)
+
+    def on_broken_pipe(self) -> None:
+        with suppress(SystemExit):
+            super().on_broken_pipe()
+
+
 def print_run(
     run: Result, how_to_see_all: str, *, verbose: bool, lead: Analyser | None = None
 ) -> None:
     """Its brief and a line on the rest; or, if `verbose`, everything."""
-    console = Console(highlight=False)
+    console = Terminal()
     if verbose:
         print_summary(run, console)
         console.out()
@@ -56,7 +67,7 @@ def print_decision(folders: Sequence[Path], top: Path, failed: Sequence[str] = (
     from cotstates.report.compare import compare_runs  # it imports Matplotlib
     from cotstates.store.comparison import RunCollection
 
-    console, collection = Console(highlight=False), RunCollection()
+    console, collection = Terminal(), RunCollection()
     console.width = width = width_of(console)
     try:
         with doing("Comparing the runs"):
