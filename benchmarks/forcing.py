@@ -13,7 +13,7 @@ import torch
 import cotstates as cs
 from benchmarks import baselines
 from benchmarks.timing import hardware, timed
-from cotstates.analyses.forced_answer.forcing import force_answers
+from cotstates.analyses.forced_answer.forcing import AUTO_CUE, force_answers
 from cotstates.analyses.interventions.points import Points
 from cotstates.cache.disk import Cache
 from cotstates.cache.resolve import pin
@@ -24,7 +24,7 @@ from cotstates.llm.generate import model_inputs, stop_tokens, text_after
 from cotstates.llm.loading import load_network, load_tokenizer
 from cotstates.traces.loading.trace_format import load_traces, with_trace_ids
 
-ANSWER = cs.Answer(max_new_tokens=16)  # the baseline cannot stop at the end of a line
+ANSWER = cs.Answer(cue=AUTO_CUE, max_new_tokens=16)  # the baseline cannot stop at a line's end
 BATCH = 32
 
 

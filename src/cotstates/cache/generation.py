@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -205,20 +205,21 @@ def continue_prefixes(
     rebuild: Rebuild = lambda *_: (),
     limits: Sequence[int] | None = None,
     report: bool = True,
-    until: Callable[[str], bool] | None = None,
+    until: Callable[[str, str], bool] | None = None,
 ) -> list[Arrays]:
     """`times` continuations of each prefix in turn.
 
     `limits` replaces `max_new_tokens` for each prefix, and `expected_tokens` serves the estimate
     of the cost. With `report`, the run warns of the requests that failed. `until` is as for a
-    `Request`; it is in no key, so it must be the same for every request with that cue.
+    `Request`, but is given the cue first. It is in no key, so it must always be the same.
     """
     requests, keys = [], []
     for index, prefix in enumerate(prefixes):
         (trace, end, cue), limit = prefix, int(limits[index]) if limits else None
         given = trace.user_message, trace.response, trace.token_ids, end, cue
         keys += [digest(*given, n, *([limit] if limit else [])) for n in range(times)]
-        request = Request(trace.user_message, 0, prefix=prefix, max_new_tokens=limit, until=until)
+        ends = partial(until, cue) if until else None
+        request = Request(trace.user_message, 0, prefix=prefix, max_new_tokens=limit, until=ends)
         requests += [request] * times
 
     def announce(missing: list[int]) -> None:

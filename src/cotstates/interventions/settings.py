@@ -43,6 +43,7 @@ class Answer(Intervention):
     ----------
     cue : str
         The text that is put after the steps so far, for the model to complete with its answer.
+        `"auto"` is "The final answer is", with an open box where that is a number or a formula.
     max_new_tokens : int
         The most tokens of a forced answer. It ends sooner if its line or its box closes.
     traces : int or None
@@ -55,7 +56,7 @@ class Answer(Intervention):
     kind = "answer"
     continues_traces = True
 
-    cue: str = "\n\nThe final answer is"
+    cue: str = "auto"
     max_new_tokens: int = 256
     traces: int | None = None
     places: Places = "auto"

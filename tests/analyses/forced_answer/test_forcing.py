@@ -5,7 +5,7 @@ import re
 import pytest
 
 import cotstates as cs
-from cotstates.analyses.forced_answer.forcing import answer_line
+from cotstates.analyses.forced_answer.forcing import AUTO_CUE, OPEN_BOX, answer_line
 from cotstates.llm import generate as local
 from cotstates.llm.backend import Completion
 
@@ -21,13 +21,13 @@ def within(limit, text):
 
 @pytest.fixture(params=["server", "local"])
 def force(request, scripted, tiny_settings, monkeypatch, tmp_path):
-    def run(said, gold, refuse=lambda question, start: False):
+    def run(said, gold, refuse=lambda question, start: False, cue=AUTO_CUE):
         def reply(n):
             body = scripted.requests[n - 1][1]
             question, *given = (turn["content"] for turn in body["messages"])
             if refuse(question, start := "".join(given)):
                 return 400, {"content": "refused"}
-            if not start.endswith("answer is"):
+            if "answer is" not in start:
                 return 200, {"content": WHOLE[len(start) :] if WHOLE.startswith(start) else " so"}
             text, is_cut = within(body["max_tokens"], said)
             return 200, {"content": text}, "length" if is_cut else "stop"
@@ -43,7 +43,7 @@ def force(request, scripted, tiny_settings, monkeypatch, tmp_path):
             [{"question": f"Box {n}?", "answer": gold, "response": WHOLE} for n in range(2)],
             segmentation="lines",
             clustering=cs.KMeans(k_clu=2),
-            intervention="answer",
+            intervention=cs.Answer(cue=cue),
             generation=cs.LocalGeneration() if request.param == "local" else on_server,
             **tiny_settings | {"cache_dir": tmp_path},
         )
@@ -55,6 +55,21 @@ def test_a_long_answer_is_read_whole(force):
     forced = force(f" $\\boxed{{{LONG}}}$", LONG).tables["forced"]
     assert forced["correct"].tolist() == [True] * len(forced)
     assert not forced["truncated"].any()
+
+
+@pytest.mark.parametrize(
+    ("gold", "said", "box"),
+    [
+        ("18", "\\$18}. Here is how:\n\n1. Add 5", OPEN_BOX),
+        (LONG, LONG + "}", OPEN_BOX),
+        ("Danwick", " Danwick.\nSo 5.", ""),
+        ("B", " (B).", ""),
+    ],
+)
+def test_a_number_or_a_formula_is_asked_for_in_a_box(force, gold, said, box):
+    forced = force(said, gold, cue="auto").tables["forced"]
+    assert forced["text"].str.startswith(box + said[:5]).all()
+    assert forced["correct"].tolist() == [True] * len(forced)
 
 
 @pytest.mark.parametrize("force", ["server"], indirect=True)

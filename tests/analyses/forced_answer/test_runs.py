@@ -14,7 +14,7 @@ def test_the_answer_settles_at_the_deciding_step(scripted, tiny_settings, tmp_pa
     run = cs.analyse(rows(), **options)
     steps = run.steps
     assert steps["settled"].tolist() == steps["forced_correct"].tolist() == [0, 0, 1, 1, 1] * 6
-    assert steps["forced_text"][2] == " 10.\nSo 5 are left."
+    assert steps["forced_text"][2] == " \\boxed{10}.\nSo 5 are left."
     late = steps.loc[steps["step"] > 3, "n_tokens"].sum() / steps["n_tokens"].sum()
     assert run.metrics["settled_token_share"] == pytest.approx(late)
     wanted = {"no_reasoning_accuracy": 0, "reasoning_gain": 1, "control_settled_token_share": 0}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cotstates.analyses.forced_answer.forcing import cue_words
 from cotstates.analyses.interventions.notes import (
     MISCOUNTED,
     as_limit,
@@ -127,10 +128,11 @@ def why_no_early_exit(table: pd.DataFrame) -> str:
 
 def trace_notes(run: Result) -> dict[str, TraceNote]:
     """For each trace, its forced answers and the step at which they settle."""
-    notes, cue = defaultdict[str, TraceNote](TraceNote), run.settings["intervention"]["cue"]
+    notes = defaultdict[str, TraceNote](TraceNote)
+    cue = cue_words(run.settings["intervention"]["cue"])
     for row in rows(run.tables["forced"]):
         note, step = notes[row["trace_id"]], row["step"]
-        is_all_shown = row["text"].strip(" .\n") in ("", _answer(row))
+        is_all_shown = row["text"].strip(" .\n") in ("", _answer(row), f"\\boxed{{{_answer(row)}}}")
         note.details += [""] * (step - len(note.details))
         note.details.append("" if is_all_shown else (cue + row["text"]).strip())
         if not step:

@@ -24,11 +24,12 @@ from cotstates.embedding.token_count import TokenCount
 from cotstates.interventions.settings import Answer
 from cotstates.llm.backend import TracePrefix
 from cotstates.llm.settings import Generation, LocalGeneration, Model
-from cotstates.traces.grading.graders import grade_response
+from cotstates.traces.grading.graders import grade_response, rule_for
 from cotstates.traces.records import Trace
 from cotstates.traces.segmentation.split import Segmentation
 from cotstates.traces.thinking import closed_before, has_thinking, thinking_end
 
+AUTO_CUE, OPEN_BOX = "\n\nThe final answer is", " \\boxed{"
 FIRST_TOKEN_LIMIT = 16
 """The tokens that most forced answers fit in, and that a server is asked for at first."""
 _DELIMITERS = re.compile(
@@ -47,6 +48,7 @@ class ForcedAnswers:
 
     points: Points
     texts: Sequence[str]
+    """What follows the cue's words, with any box that `auto` opened."""
     answers: Sequence[str | None]
     """What the grader read."""
     is_right: Floats | Bools
@@ -133,22 +135,18 @@ def force_answers(
     grader: str,
 ) -> ForcedAnswers:
     """Close any open thinking at each point, add the cue, and grade the greedy completion."""
-    prefixes = [
-        _prefix(trace, end, answer.cue)
-        for trace, end in zip(points.traces, points.offsets, strict=True)
-    ]
-    rows = _generate_until_closed(
-        prefixes, answer, CachedGenerator(model, generation, workspace, "forced answers")
-    )
-    lines = [answer_line(answer.cue, text_of(row)) for row in rows]
+    boxes = [OPEN_BOX * _wants_a_box(trace, answer, grader) for trace in points.traces]
+    cues = [cue_words(answer.cue) + box for box in boxes]
+    prefixes = list(map(_prefix, points.traces, points.offsets, cues))
+    generator = CachedGenerator(model, generation, workspace, "forced answers")
+    rows = _generate_until_closed(prefixes, answer, generator)
+    lines = [answer_line(cue, text_of(row)) for cue, row in zip(cues, rows, strict=True)]
     missing = np.array(list(map(is_missing, rows)), bool)
     verdicts = [
         None
         if is_refused
-        else grade_response(
-            replace(prefix.trace, response=(answer.cue + line.text).strip()), grader
-        )
-        for prefix, line, is_refused in zip(prefixes, lines, missing, strict=True)
+        else grade_response(replace(trace, response=(cue + line.text).strip()), grader)
+        for trace, cue, line, is_refused in zip(points.traces, cues, lines, missing, strict=True)
     ]
     with_cues = [
         Trace(question="", steps=(prefix.cue + line.text,))
@@ -159,19 +157,31 @@ def force_answers(
     sizes = extract_features(with_cues, splits, model, spec, workspace).step_sizes
     return ForcedAnswers(
         points=points,
-        texts=list(map(text_of, rows)),
+        texts=[box + text_of(row) for box, row in zip(boxes, rows, strict=True)],
         answers=[verdict.answer if verdict else None for verdict in verdicts],
         is_right=np.array([verdict.correct if verdict else None for verdict in verdicts], float),
         n_tokens=np.array([each.sum() for each in sizes]),
         is_cut=np.array(
             [
-                _is_open(row, answer) and not line.has_box
-                for row, line in zip(rows, lines, strict=True)
+                _is_open(row, cue) and not line.has_box
+                for row, cue, line in zip(rows, cues, lines, strict=True)
             ],
             bool,
         ),
         is_missing=missing,
     )
+
+
+def cue_words(cue: str) -> str:
+    """For the setting `intervention.cue`."""
+    return AUTO_CUE if cue == "auto" else cue
+
+
+def _wants_a_box(trace: Trace, answer: Answer, grader: str) -> bool:
+    """An open box leaves no room to work the problem again, or to say how one would."""
+    if answer.cue != "auto" or not (final := trace.answer or trace.extracted_answer):
+        return False
+    return rule_for(final, trace, grader) in ("number", "math")
 
 
 def _prefix(trace: Trace, end: int, cue: str) -> TracePrefix:
@@ -210,10 +220,6 @@ def _generate_until_closed(
     That is for a server, whose `stop` would not do, since a formula may span lines. A local model
     is stopped where the answer closes, so it reads each prefix once.
     """
-
-    def is_closed(text: str) -> bool:
-        return answer_line(answer.cue, text).is_closed
-
     is_local = isinstance(generator.generation, LocalGeneration)
     first = answer.max_new_tokens if is_local else FIRST_TOKEN_LIMIT
     rows: dict[int, Arrays] = {}
@@ -223,14 +229,18 @@ def _generate_until_closed(
         greedy = replace(generator, generation=generator.generation.greedy(limit))
         asked = [prefixes[index] for index in still_open]
         expected = [min(limit, FIRST_TOKEN_LIMIT) if is_local else limit] * len(asked)
-        replies = continue_prefixes(greedy, asked, expected, report=False, until=is_closed)
+        replies = continue_prefixes(greedy, asked, expected, report=False, until=_is_closed)
         rows.update(zip(still_open, replies, strict=True))
-        still_open = [index for index in still_open if _is_open(rows[index], answer)]
+        still_open = [index for index in still_open if _is_open(rows[index], prefixes[index].cue)]
     report_missing(list(rows.values()), generator)
     return list(rows.values())
 
 
-def _is_open(row: Arrays, answer: Answer) -> bool:
+def _is_closed(cue: str, written: str) -> bool:
+    return answer_line(cue, written).is_closed
+
+
+def _is_open(row: Arrays, cue: str) -> bool:
     """Whether the limit on tokens came before the end of the answer's line."""
     is_cut = bool(row["truncated"][0]) and not is_missing(row)
-    return is_cut and not answer_line(answer.cue, text_of(row)).is_closed
+    return is_cut and not _is_closed(cue, text_of(row))
