@@ -27,11 +27,11 @@ SETTINGS = {"float32": ("float32", False), "auto": ("auto", False), "int8": ("au
 
 
 @torch.inference_mode()
-def tokens_and_states(model: Model, texts: list[str]) -> tuple[Tensor, Tensor]:
+def logprobs_and_states(model: Model, texts: list[str]) -> tuple[Tensor, Tensor]:
     ids = (torch.tensor([encode(load_tokenizer(model), text)]) for text in texts)
     outputs = [load_network(model)(row, output_hidden_states=True) for row in ids]
-    tokens = torch.cat([output.logits[0].argmax(-1) for output in outputs])
-    return tokens, torch.cat([output.hidden_states[-1][0].float() for output in outputs])
+    logprobs = torch.cat([output.logits[0].float().log_softmax(-1) for output in outputs])
+    return logprobs, torch.cat([output.hidden_states[-1][0].float() for output in outputs])
 
 
 def main() -> None:
@@ -51,14 +51,16 @@ def main() -> None:
         model = pin(model, Workspace(cache=Cache()))
         if name == "auto" and model.dtype == "float32":
             continue
-        tokens, states = tokens_and_states(model, texts)
-        exact = exact or (tokens, states)
         pack_weights(load_network(model), writing=True)  # as the rounding was, before the clock
+        logprobs, states = logprobs_and_states(model, texts)
+        exact = exact or (logprobs, states)
+        is_same = logprobs.argmax(-1) == exact[0].argmax(-1)
+        divergence = (exact[0].exp() * (exact[0] - logprobs)).sum(-1).mean()
         seconds, useful = timed(lambda m=model: sum(write_and_read(dataset, m, generation)))
         print(
-            f"{name} ({model.dtype}): {useful / seconds:.0f} tokens/s; as in float32 at "
-            f"{(tokens == exact[0]).float().mean():.1%} of {len(tokens)} tokens; mean cosine "
-            f"{torch.cosine_similarity(states, exact[1]).mean():.4f}"
+            f"{name} ({model.dtype}): {useful:,} tokens, {useful / seconds:.1f}/s; float32's best "
+            f"token at {is_same.float().mean():.1%} of {len(is_same)}, KL {divergence:.4f}; mean "
+            f"cosine {torch.cosine_similarity(states, exact[1]).mean():.4f}"
         )
 
 

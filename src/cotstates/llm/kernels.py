@@ -169,14 +169,14 @@ class Int8Linear(nn.Module):
         super().__init__()
         self.rotation = _hadamard(gcd(linear.in_features, ROTATED_TOGETHER))
         weights = self._rotated(linear.weight.data)
-        scales = row_scales(weights)
+        scales = _row_scales(weights)
         whole = (weights / scales).round_().to(torch.int8)
         self.packed = torch.ops.onednn.qlinear_prepack(whole, [USUAL_ROWS, linear.in_features])
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(scales), dtype=torch.long)
         self.bias = linear.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        scales = row_scales(rotated := self._rotated(x))
+        scales = _row_scales(rotated := self._rotated(x))
         # oneDNN has no fast kernel for signed inputs. Adding a half makes the cast round.
         whole = rotated.div_(scales).add_(ZERO + 0.5).to(torch.uint8)
         weights = self.packed, self.scales, self.zeros
@@ -190,7 +190,7 @@ class Int8Linear(nn.Module):
         return (x.float().reshape(-1, len(self.rotation)) @ self.rotation).view(x.shape)
 
 
-def row_scales(x: Tensor) -> Tensor:
+def _row_scales(x: Tensor) -> Tensor:
     """(..., d) -> (..., 1) the divisors that fit each row into 8 bits."""
     return x.abs().amax(dim=-1, keepdim=True).clamp_min_(1e-20) / LARGEST
 
