@@ -86,6 +86,17 @@ def test_a_long_reply_with_no_thinking_is_no_longer_thinking():
     assert table.loc[THINKING, "value"] == pytest.approx(1 / 3)
 
 
+def test_the_random_directions_levels_are_of_the_questions_that_the_steered_ones_are_of():
+    """Steering breaks the traces of the hard questions, and changes nothing else."""
+    twins = known.side(np.random.default_rng(0), np.linspace(0.6, 0.1, 20))
+    twins["correct"] = is_easy = twins.index >= 6
+    steered = twins.assign(cut_off=~is_easy)
+    table = steering_effects(steered, twins, 0, twins).tables["steering"].set_index("measure")
+    for measure in ("intact_share", "accuracy"):
+        assert table.loc[measure, "random"] == pytest.approx(table.loc[measure, "value"])
+    assert table.loc["broken_share", ["value", "random"]].tolist() == pytest.approx([0.3, 0])
+
+
 def test_accuracy_counts_the_answers_that_it_leaves_out():
     from cotstates.analyses.steering.findings import _unanswered
 

@@ -93,9 +93,9 @@ def test_an_effect_on_the_length_alone_is_told_first(earlier):
     settings = {"intervention": {"strength": -1.0, "direction": "state", "state": "middle"}}
     tables = earlier.tables | steering_effects(*sides[:2], 0, sides[2]).tables
     run = replace(earlier, tables=tables, settings=settings)
-    length, share, _ = (f.sentence(["", "middle"]) for f in Steering().findings(run))
-    assert length.startswith("Steering away from middle at strength -1 shortens the thinking: ")
-    assert share.startswith("An effect on the share of the tokens in middle is unproven: it is ")
+    said, _ = (f.sentence(["", "middle"]) for f in Steering().findings(run))
+    assert said.startswith("Steering away from middle at strength -1 shortens the thinking: ")
+    assert ". An effect on the share of the tokens in middle is unproven: it is " in said
 
 
 def test_a_trace_that_ends_in_its_thinking_is_broken(steer, monkeypatch):

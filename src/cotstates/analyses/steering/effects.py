@@ -76,7 +76,7 @@ def steering_effects(
         over = paired_changes(steered, control, seed)
         table["n_questions_random"] = over["n_questions"]
         table[list(columns_of("over_random"))] = over[list(columns_of("change"))]
-        table["random"] = paired_changes(control, unsteered, seed)["value"]
+        table["random"] = _levels_of_control(control, steered, unsteered, seed)
     evidence = Evidence(tables=tables | {"steering": table})
     for row in table.to_dict("records"):
         evidence |= _metrics(row)
@@ -144,6 +144,18 @@ def claim_of(table: pd.DataFrame, measure: str = "intact_share") -> Claim:
     if effect != "none" and own["n_questions_random"] < MIN_QUESTIONS:
         return "too few controls"
     return effect if effect in ("none", _sign(own, "over_random")) else "as random"
+
+
+def _levels_of_control(
+    control: pd.DataFrame, steered: pd.DataFrame, unsteered: pd.DataFrame, seed: int
+) -> "pd.Series[float]":
+    """They are shown beside the steered ones, so leave out the pairs that those leave out."""
+    own = control[PAIR].merge(steered, how="left", on=PAIR).set_index(control.index)
+    matched = control.assign(
+        broken=control["broken"] | own["broken"], graded=control["graded"] & _is_answered(own, "")
+    )
+    every, some = (paired_changes(each, unsteered, seed) for each in (control, matched))
+    return some["value"].where(some["measure"].isin(_QUESTIONS), every["value"])
 
 
 def _sign(row: dict[Any, Any], name: str) -> Literal["more", "less", "none"]:

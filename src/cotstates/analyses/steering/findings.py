@@ -119,8 +119,11 @@ def _findings(run: Result) -> Iterator[Finding]:
         sentences = [_accuracy(run, by_measure["accuracy"])]
         if THINKING in by_measure:
             sentences.insert(0, _length(run, by_measure[THINKING], leads=length_leads))
-        others = Finding("{sentences: }", sentences=sentences)
-        yield from (others, share) if length_leads else (share, others)
+        if length_leads:
+            sentences.insert(1, share)
+        else:
+            yield share
+        yield Finding("{sentences: }", sentences=sentences)
     yield _broken(run, by_measure["broken_share"], by_measure["intact_share"]["n_questions"])
 
 
