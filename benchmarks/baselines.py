@@ -29,9 +29,9 @@ def read_one(network: Any, trace: TokenisedTrace) -> torch.Tensor:
 @torch.inference_mode()
 def generate_and_read(
     network: Any, prompts: Sequence[list[int]], sampling: Sampling, stop_ids: list[int]
-) -> int:
-    """`generate` in batches of 32, then a full pass on each batch. Returns the useful tokens."""
-    useful = 0
+) -> list[list[int]]:
+    """`generate` in batches of 32, then a pass on each batch. Returns the answers."""
+    answers = []
     for first in range(0, len(prompts), 32):
         batch = prompts[first : first + 32]
         width = max(map(len, batch))
@@ -39,11 +39,21 @@ def generate_and_read(
         mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in batch]).to(ids)
         output = network.generate(ids, attention_mask=mask, **_options(sampling, stop_ids))
         is_useful = ~torch.isin(output[:, width:], ids.new_tensor(stop_ids))
-        kept = 1 if output.shape[1] > 1024 else 0  # so many logits would fill the memory
         mask = torch.cat([mask, is_useful], 1)
-        network(output, attention_mask=mask, output_hidden_states=True, logits_to_keep=kept)
-        useful += int(is_useful.sum())
-    return useful
+        network(output, attention_mask=mask, output_hidden_states=True, logits_to_keep=1)
+        answers += [
+            row[own].tolist() for row, own in zip(output[:, width:], is_useful, strict=True)
+        ]
+    return answers
+
+
+@torch.inference_mode()
+def generate_and_read_long(network: Any, prompts: Sequence[list[int]], limits: list[int]) -> None:
+    """One batch of prompts of one length, then a pass a trace, since all would fill the memory."""
+    ids = torch.tensor(prompts, device=network.device)
+    output = network.generate(ids, max_new_tokens=max(limits), do_sample=False, eos_token_id=None)
+    for row, limit in zip(output, limits, strict=True):
+        network(row[None, : ids.shape[1] + limit], output_hidden_states=True, logits_to_keep=1)
 
 
 def generate_continuously(

@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 
 from benchmarks import baselines
 from benchmarks.timing import hardware, timed
@@ -33,20 +34,20 @@ from cotstates.traces.loading.datasets import Dataset, load_dataset
 PREFILL = "Step 1:"
 GREEDY = LocalGeneration(max_new_tokens=384, prefill=PREFILL, repetition_penalty=1.0)
 SAMPLED = replace(GREEDY, max_new_tokens=128, temperature=0.7, samples=8)
-UNEVEN = replace(GREEDY, max_new_tokens=640, temperature=0.8, top_p=0.95)
+UNEVEN = replace(GREEDY, max_new_tokens=1024, temperature=0.8, top_p=0.95)
 
 
 def write_and_read(
     dataset: Dataset, model: Model, generation: LocalGeneration, *, read: bool = True
-) -> list[int]:
-    """From an empty cache. Returns each answer's tokens."""
+) -> list[list[int]]:
+    """From an empty cache. Returns the answers."""
     spec = PAPER if read else PAPER._replace(embedding=TokenCount())
     with TemporaryDirectory() as scratch:
         workspace = Workspace(cache=Cache(scratch), read_ahead="auto" if read else "none")
         traces = traces_of(dataset, model, generation, workspace, spec)
         read_steps(traces, model, *spec, workspace)
     n_opening = len(encode(load_tokenizer(model), PREFILL))
-    return [len(trace.token_ids or ()) - n_opening for trace in traces]
+    return [list(trace.token_ids or ())[n_opening:] for trace in traces]
 
 
 def main() -> None:
@@ -78,7 +79,8 @@ def main() -> None:
     ]
     sampling, reads = generation.sampling(), not (arguments.writing_only or arguments.llama_server)
     load_network(model)
-    own_seconds, lengths = timed(lambda: write_and_read(dataset, model, generation, read=reads))
+    own_seconds, answers = timed(lambda: write_and_read(dataset, model, generation, read=reads))
+    lengths = list(map(len, answers))
 
     def report(name: str, seconds: float, n_tokens: int) -> None:
         rate = n_tokens / seconds
@@ -89,9 +91,14 @@ def main() -> None:
     print(f"{model.dtype}; the mean prompt has {sum(map(len, prompts)) / len(prompts):.0f} tokens")
     print("Shortest, median and longest answer:", *np.percentile(lengths, [0, 50, 100]))
     report(f"The product, writing{' and reading' * reads}", own_seconds, sum(lengths))
+    torch.manual_seed(0)
     plain = stock, prompts, sampling, stop_ids
     if reads:
-        report("generate, then a pass", *timed(lambda: baselines.generate_and_read(*plain)))
+        seconds, theirs = timed(lambda: baselines.generate_and_read(*plain))
+        report("generate, then a pass", seconds, sum(map(len, theirs)))
+        if not sampling.temperature:
+            n_same = sum(own == other for own, other in zip(answers, theirs, strict=True))
+            print(f"{n_same} of {len(answers)} answers are the same, token for token")
     if arguments.llama_server:
         from benchmarks import llama_cpp
 

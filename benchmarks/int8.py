@@ -4,6 +4,7 @@ python -m benchmarks.int8 GSM8K.jsonl [--model NAME] [--limit N]
 """
 
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -45,7 +46,7 @@ def main() -> None:
     dataset = load_dataset(compose_dataset(overrides, [str(arguments.questions)]))
     rows = [row.data for row in read_rows(arguments.questions)][:N_TEXTS]
     texts = [f"{row['question']}\n{row['answer']}" for row in rows]
-    generation, exact = GREEDY, None
+    exact = None
     for name, (dtype, int8) in SETTINGS.items():
         model = Model(name=arguments.model, device="cpu", dtype=dtype, int8=int8)
         model = pin(model, Workspace(cache=Cache()))
@@ -56,7 +57,8 @@ def main() -> None:
         exact = exact or (logprobs, states)
         is_same = logprobs.argmax(-1) == exact[0].argmax(-1)
         divergence = (exact[0].exp() * (exact[0] - logprobs)).sum(-1).mean()
-        seconds, useful = timed(lambda m=model: sum(write_and_read(dataset, m, generation)))
+        seconds, answers = timed(partial(write_and_read, dataset, model, GREEDY))
+        useful = sum(map(len, answers))
         print(
             f"{name} ({model.dtype}): {useful:,} tokens, {useful / seconds:.1f}/s; float32's best "
             f"token at {is_same.float().mean():.1%} of {len(is_same)}, KL {divergence:.4f}; mean "
