@@ -218,3 +218,29 @@ def test_attention_keeps_all_its_tensors_on_the_models_device():
     for scoring in [(None, None, None), (6, 2.0, query[0, :, 0])]:
         mixed = paged.attend(query, key, key, paged_attention.Scoring(*scoring))
         assert (mixed.shape, mixed.dtype, mixed.device) == (query.shape, query.dtype, query.device)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("heads", [2, 6, 2 * paged_attention.MOST_SUMS + 2])
+def test_rows_that_write_attend_as_float64_does(device, dtype, heads):
+    torch.manual_seed(0)
+    cache, lengths, plain = (
+        kv_cache.PagedCache(),
+        [700, 2, 65],
+        paged_attention.Scoring(None, None, None),
+    )
+    query = (torch.randn(sum(lengths), heads, 32, device=device) / 4).to(dtype)
+    key, value = torch.randn(2, sum(lengths), 2, 32, device=device).to(dtype)
+    is_last = torch.zeros(sum(lengths), dtype=torch.bool)
+    is_last[np.cumsum(lengths) - 1] = True
+    read = [paged_attention.Span(row, 0, n - 1) for row, n in enumerate(lengths)]
+    paged_attention.Pass(cache, read, 0).attend(*(x[~is_last] for x in (query, key, value)), plain)
+    last = [paged_attention.Span(row, n - 1, n) for row, n in enumerate(lengths)]
+    found = paged_attention.Pass(cache, last, 3).attend(
+        *(x[is_last] for x in (query, key, value)), plain
+    )
+    rows = (x.double().split(lengths) for x in (query, key, value))
+    for own, queries, keys, values in zip(found, *rows, strict=True):
+        weights = torch.einsum("kgw,nkw->kgn", queries[-1].view(2, -1, 32), keys).softmax(-1)
+        expected = torch.einsum("kgn,nkw->kgw", weights, values).flatten(0, 1)
+        assert (own - expected).norm() < max(1e-5, 4 * torch.finfo(dtype).eps) * expected.norm()

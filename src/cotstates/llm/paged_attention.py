@@ -21,6 +21,8 @@ from cotstates.llm.kv_cache import PAGE, PagedCache
 
 PAGED = "cotstates_paged"
 QUERY_BLOCK = 256
+MOST_SUMS = 12
+"""With more queries for a page than this, BLAS is the faster after all."""
 
 
 class Span(NamedTuple):
@@ -86,6 +88,7 @@ class Pass:
         )
         self._indices: dict[torch.device, _Indices] = {}
         self._masks: dict[tuple[torch.device, int | None], Tensor] = {}
+        self._bags: dict[torch.Size, tuple[Tensor, Tensor]] = {}
 
     def store(self, name: Hashable, new: Tensor, *, by_column: bool = False) -> Tensor:
         """Cache (n_tokens, heads, width) values of the pass's tokens; returns the whole plane."""
@@ -125,7 +128,7 @@ class Pass:
 
         # The heads that share a key stack up as more queries, so that no key is repeated.
         grouped = query[at.queries].transpose(1, 2).reshape(n_rows, heads, -1, width)
-        scores = _products(grouped.index_select(0, at.owners), keys)
+        scores = self._by_page(grouped.index_select(0, at.owners), keys.mT)
         scores = _capped(scores, scoring.softcap).view(n_pages, heads, -1, w, PAGE)
         scores += self._masks[kind]
         tops = scores.amax(-1, keepdim=True)
@@ -136,9 +139,27 @@ class Pass:
         totals = by_row(weights.sum(-1, keepdim=True))
         if scoring.sinks is not None:
             totals += (scoring.sinks.view(heads, -1, 1, 1) - top).exp()
-        mixed = by_row((weights.flatten(2, 3).to(values.dtype) @ values).float()).div_(totals)
+        mixed = by_row(self._by_page(weights.flatten(2, 3).to(values.dtype), values)).div_(totals)
         mixed = mixed.flatten(1, 2).transpose(1, 2).flatten(0, 1).to(query.dtype)
         return mixed[at.is_query] if w > 1 else mixed
+
+    def _by_page(self, few: Tensor, pages: Tensor) -> Tensor:
+        """(n_pages, heads, m, n) times (n_pages, heads, n, width), in float32.
+
+        BLAS on a CPU is slow for so small an m. Weighted sums of rows keep up with the memory.
+        """
+        (*_, m, n), width = few.shape, pages.shape[-1]
+        if not pages.is_cpu or m > MOST_SUMS:
+            return _products(few, pages.mT)
+        if (kind := few.shape) not in self._bags:
+            rows = torch.arange(pages.numel() // width, dtype=torch.int32).view(-1, 1, n)
+            starts = torch.arange(0, few.numel(), n, dtype=torch.int32)
+            self._bags[kind] = rows.expand(-1, m, -1).flatten(), starts
+        rows, starts = self._bags[kind]
+        sums = functional.embedding_bag(
+            rows, pages.flatten(0, 2), starts, mode="sum", per_sample_weights=few.flatten()
+        )
+        return sums.view(*few.shape[:-1], width).float()
 
     def _on(self, device: torch.device) -> _Indices:
         """A large model's layers may lie on several cards."""
