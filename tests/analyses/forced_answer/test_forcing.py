@@ -60,8 +60,9 @@ def test_a_long_answer_is_read_whole(force):
 @pytest.mark.parametrize(
     ("gold", "said", "box"),
     [
-        ("18", "\\$18}. Here is how:\n\n1. Add 5", OPEN_BOX),
-        (LONG, LONG + "}", OPEN_BOX),
+        ("18", "{\\$18}. Here is how:\n\n1. Add 5", OPEN_BOX),
+        (LONG, "{" + LONG + "}", OPEN_BOX),
+        ("-3", "{-3}.\nSo 5.", OPEN_BOX),
         ("Danwick", " Danwick.\nSo 5.", ""),
         ("B", " (B).", ""),
     ],

@@ -36,11 +36,11 @@ def script(server, *, can_continue=True, is_decided=lambda start, _: "half" in s
         start = "".join(given) * can_continue
         right = 10 + int(question.strip("Question?"))
         answer = right if is_decided(start, random.Random(body["seed"])) else 1
-        is_forced = start.removesuffix(" \\boxed{").endswith("final answer is")
+        is_forced = start.removesuffix(" \\boxed").endswith("final answer is")
         if fault and (is_forced or body["temperature"]) and (other := fault(start, body)):
             return other
         if is_forced:
-            said = f"{answer}}}" if start.endswith("{") else f" {answer}"
+            said = f"{{{answer}}}" if start.endswith("boxed") else f" {answer}"
             return 200, {"content": f"{said}.\nSo 5 are left."}
         whole = "\n".join([*STEPS, f"The answer is {answer}."])
         if body["temperature"] == 0:

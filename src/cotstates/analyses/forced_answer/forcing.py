@@ -29,7 +29,8 @@ from cotstates.traces.records import Trace
 from cotstates.traces.segmentation.split import Segmentation
 from cotstates.traces.thinking import closed_before, has_thinking, thinking_end
 
-AUTO_CUE, OPEN_BOX = "\n\nThe final answer is", " \\boxed{"
+AUTO_CUE, OPEN_BOX = "\n\nThe final answer is", " \\boxed"
+"""The brace is left to the model, since it may be one token with what follows, as in `{-`."""
 FIRST_TOKEN_LIMIT = 16
 """The tokens that most forced answers fit in, and that a server is asked for at first."""
 _DELIMITERS = re.compile(
