@@ -14,6 +14,7 @@ from cotstates.analyses.steering.effects import steering_effects
 from cotstates.analyses.steering.generation import beside_twins
 from cotstates.analyses.steering.sweep import Arm, arm_findings
 from cotstates.llm.loading import load_config
+from cotstates.store.migrations import migrate
 from tests import tiny
 from tests.analyses.interventions.known import bounded, side
 from tests.report.page.conftest import visit  # noqa: F401 (a fixture)
@@ -112,9 +113,22 @@ def test_a_trace_that_ends_in_its_thinking_is_broken(steer, monkeypatch):
         ]
 
     monkeypatch.setattr(conditions, "generate_steered", half_unclosed)
-    table = steer().tables["steered"].query("steered")
+    run = steer()
+    table = run.tables["steered"].query("steered")
     assert table["unclosed"].tolist() == [True, False] * 4
     assert table.query("unclosed")["broken"].all()
+    assert "never close their thinking" in " ".join(run.summary)
+
+
+def test_a_stored_run_is_not_said_to_leave_out_what_it_did_not_look_for(steer):
+    run = steer()
+    old = {
+        name: run.tables[name].drop(columns="unclosed") for name in ("steered", "steering_control")
+    }
+    opened = migrate(replace(run, tables=run.tables | old))
+    assert opened.tables["steered"]["unclosed"].isna().all()
+    assert "are left out" in " ".join(opened.summary)
+    assert "never close" not in " ".join(opened.summary)
 
 
 def test_the_earlier_runs_simulation_is_kept(earlier, tiny_settings):

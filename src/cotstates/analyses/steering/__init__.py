@@ -24,6 +24,7 @@ from cotstates.analyses.steering.direction import inherited_method
 from cotstates.analyses.steering.effects import steering_effects
 from cotstates.analyses.steering.findings import (
     MEASURE_TITLES,
+    has_unclosed,
     steered_state_title,
     steering_condition,
     steering_findings,
@@ -127,6 +128,7 @@ class Steering(InterventionAnalyser[Steer]):
             caveats=caveats(run, "steered"),
             condition=steering_condition(run).sentence(run.states["name"].tolist()),
             state=steered_state_title(run),
+            has_unclosed=has_unclosed(run),
             steering=rows(run.tables["steering"]),
             pilot=rows(run.tables.get("steering_pilot")),
             MEASURE_TITLES=MEASURE_TITLES,
@@ -163,7 +165,9 @@ class Steering(InterventionAnalyser[Steer]):
         whole = itemgetter("n_tokens")
         for table in ("steered", "steering_control"):
             run = with_columns(run, table, thinks=False, thinking_tokens=whole, scored_tokens=whole)
-            run = with_columns(run, table, unclosed=False)
+            run = with_columns(
+                run, table, unclosed=float("nan")
+            )  # not looked for, and so not broken
         return claim_warnings(run, self.name, ["The direction for steering came from"])
 
     def compare(self, sweep: Sweep) -> SweepReport:

@@ -196,11 +196,17 @@ def _unanswered(traces: pd.DataFrame) -> str:
     )
 
 
+def has_unclosed(run: Result) -> bool:
+    """Whether any trace counts as broken since it never closes its thinking."""
+    tables = (run.tables[name] for name in ("steered", "steering_control") if name in run.tables)
+    return any(table["unclosed"].any() for table in tables)
+
+
 def _broken(run: Result, row: Row, n_intact: int) -> Finding:
     template = (
         "This rests on {n_intact:,} of the {n:,} questions. Broken traces, which are cut off, "
-        "never close their thinking, loop or are garbled, are left out. Under steering their share "
-        "is {levels}."
+        + "never close their thinking, " * has_unclosed(run)
+        + "loop or are garbled, are left out. Under steering their share is {levels}."
     )
     if "steering_pilot" in run.tables:
         template += " A pilot chose the strength, as the strongest that leaves the text fluent."

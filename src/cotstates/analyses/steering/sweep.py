@@ -203,9 +203,8 @@ def _table(arms_by_state: Mapping[str, list[Arm]]) -> Table:
     return Table(
         title="Steering",
         caption="Each value, and in brackets the 95% interval of its change from the unsteered "
-        "traces, paired by question. All but the length are percentages. A trace is broken if it "
-        "is cut off, never closes its thinking, loops or is garbled. A dash stands where too few "
-        "questions give a value.",
+        "traces, paired by question. All but the length are percentages. Each run's report says "
+        "which traces count as broken. A dash stands where too few questions give a value.",
         values=pd.DataFrame(values),
         shown=pd.DataFrame(shown),
         n_keys=3,
