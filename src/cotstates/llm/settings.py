@@ -53,8 +53,8 @@ class Model:
     dtype : {"auto", "float32", "bfloat16", "float16"}
         "auto" is bfloat16 where the device computes it natively, else float32.
     int8 : bool
-        Round the matrix products to 8 bits. This is faster and less exact, and needs a CPU with
-        AVX-512 VNNI.
+        Round the matrix products to 8 bits. This is less exact, and for a large model faster than
+        float32. It needs a CPU with AVX-512 VNNI.
     window : int or None
         The most tokens read at once; a longer trace is read in overlapping windows. None is the
         model's context for its own traces, and at most 8192 for others'.
