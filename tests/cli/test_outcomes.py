@@ -68,7 +68,7 @@ def test_only_risk_takes_the_tokens_logits(tiny_settings, tmp_path, risk):
         found = cs.analyse(
             rows(2), **tiny_settings | METHOD | {"risk": risk, "cache_dir": tmp_path}
         )
-    for_checks = 20  # a model is tried on a few tokens when it is first used
+    for_checks = 40  # a model and its head are tried on a few tokens when they are first used
     assert 0 <= sum(sizes) - risk * found.metrics["n_tokens"] < for_checks
 
 

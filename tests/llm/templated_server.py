@@ -126,8 +126,10 @@ def written_after(family, prompt):
     if start.rstrip("\n") == "<think>\n\n</think>":  # its thinking is turned off
         return REPLY
     thought, is_closed, _ = start.partition(family.closer)
-    if is_closed and start.endswith(CUE) and whole.startswith(thought.rstrip()):
-        return " 12." if "half" in thought else " 1."
+    is_cued = start.removesuffix(" \\boxed").endswith(CUE)
+    if is_closed and is_cued and whole.startswith(thought.rstrip()):
+        answer = 12 if "half" in thought else 1
+        return f" {answer}." if start.endswith(CUE) else f"{{{answer}}}."
     return BABBLE
 
 

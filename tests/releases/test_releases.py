@@ -41,7 +41,7 @@ WITHHELD = {
 }
 """Tables that need finished traces, or five questions a side, which these runs lack."""
 NEW_DEFAULTS = {
-    "Answer": {"max_new_tokens"},
+    "Answer": {"cue", "max_new_tokens"},
     "Branch": {"temperature"},
     "Steer": {"strength"},
     "Analysis.steer": {"strength", "tsne"},
