@@ -165,9 +165,7 @@ class Steering(InterventionAnalyser[Steer]):
         whole = itemgetter("n_tokens")
         for table in ("steered", "steering_control"):
             run = with_columns(run, table, thinks=False, thinking_tokens=whole, scored_tokens=whole)
-            run = with_columns(
-                run, table, unclosed=float("nan")
-            )  # not looked for, and so not broken
+            run = with_columns(run, table, unclosed=float("nan"))  # it was not looked for
         return claim_warnings(run, self.name, ["The direction for steering came from"])
 
     def compare(self, sweep: Sweep) -> SweepReport:
