@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cotstates as cs
-from cotstates import api
+from cotstates.api import arguments
 from tests import tiny
 from tests.cli.test_config import settings
 
@@ -89,7 +89,7 @@ def test_a_run_from_before_valley_depth_gets_it_from_its_vectors(run):
 
 def test_analyse_takes_presets_by_name(monkeypatch, tmp_path, trace_file):
     def method_of(**names):
-        monkeypatch.setattr(api, "run_pipeline", lambda job: sys.exit(job.method))
+        monkeypatch.setattr(arguments, "run_pipeline", lambda job: sys.exit(job.method))
         with pytest.raises(SystemExit) as stop:
             cs.analyse(trace_file, **names)
         return stop.value.code

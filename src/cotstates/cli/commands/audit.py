@@ -19,7 +19,8 @@ from cotstates import presets
 from cotstates.analyses.audit import Audit
 from cotstates.analyses.audit.labels import role_states
 from cotstates.analyses.registry import ANALYSERS
-from cotstates.api import AUDIT_STEPS, Analysis, load_run
+from cotstates.api import load_run
+from cotstates.api.analysis import AUDIT_STEPS, Analysis
 from cotstates.cli import commands
 from cotstates.cli.terminal import print_run
 from cotstates.display.text import one_line

@@ -1,7 +1,6 @@
-"""The Python API. docs/api.md shows it in use."""
+"""A finished run, with all that Python can do with it."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,56 +12,35 @@ from cotstates.analyses.audit import Audit
 from cotstates.analyses.audit.correction import audit_evidence
 from cotstates.analyses.audit.labels import UNSTATED, AuditLabels, Sheet
 from cotstates.analyses.controls import with_verdict
-from cotstates.analyses.inputs import Job
 from cotstates.analyses.steering import Steering
+from cotstates.api.arguments import PAPER, Questions, Traces, log_notes, part_of, run_method
 from cotstates.cache.disk import Cache
-from cotstates.cache.judged_answers import grade_traces
-from cotstates.cache.responses import generate_traces
 from cotstates.cache.workspace import Workspace
 from cotstates.chain import Simulation
-from cotstates.embedding.base import Embedding
-from cotstates.embedding.spectral import Spectral
 from cotstates.errors import require
-from cotstates.interventions.settings import Answer, Branch, Direction, StateChoice, Steer, Strength
-from cotstates.llm.judge import NO_JUDGE, UNUSED_JUDGE, Judge
+from cotstates.interventions.settings import Direction, StateChoice, Steer, Strength
+from cotstates.llm.judge import Judge
 from cotstates.llm.settings import Generation, LocalGeneration, Model
 from cotstates.pipeline.analysing import with_evidence
 from cotstates.pipeline.label import label_traces
 from cotstates.pipeline.names import with_names
 from cotstates.pipeline.refit import refit
-from cotstates.pipeline.run import run_pipeline
-from cotstates.presets import preset_names
 from cotstates.report.brief import brief_of
-from cotstates.result.method import Method, experiment_settings, preset_part, stored_part
+from cotstates.result.method import Method, stored_part
 from cotstates.result.record import Result
 from cotstates.result.selection import select_traces
 from cotstates.states.base import Labeller
-from cotstates.states.clustering import KMeans
 from cotstates.store.export import export_traces
 from cotstates.store.run_folder import save_run
-from cotstates.store.run_format import read_run
 from cotstates.traces.condition import Condition
-from cotstates.traces.loading.python_input import DatasetKeys, LoadedInput, load_input
+from cotstates.traces.loading.python_input import DatasetKeys, load_input
 from cotstates.traces.loading.settings import INSTRUCTION
 from cotstates.traces.records import Trace
-from cotstates.traces.segmentation.split import Segmentation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-log = logging.getLogger(__name__)
-
-Traces = Iterable[Trace | Mapping[str, Any]] | str | Path | Sequence[str | Path]
-Questions = Iterable[str | Mapping[str, Any]] | str | Path
-
 AUDIT_STEPS = 300
-
-_PAPER: dict[str, Any] = {
-    "segmentation": Segmentation(),
-    "embedding": Spectral(),
-    "clustering": KMeans(),
-    "simulation": Simulation(),
-}
 
 
 class Analysis(Result):
@@ -159,7 +137,7 @@ class Analysis(Result):
             One row a step, like `steps`: its state, its surprise under this chain and, if the run
             learnt one, its risk.
         """
-        found = _log_notes(load_input(traces, dataset, "traces")).dataset.traces
+        found = log_notes(load_input(traces, dataset, "traces")).dataset.traces
         return label_traces(self, found, Workspace(cache=Cache(cache_dir)), device=device)
 
     def refit(
@@ -187,7 +165,7 @@ class Analysis(Result):
         Analysis
             The run as it would have been with these settings.
         """
-        parts = _part("clustering", clustering), _part("simulation", simulation)
+        parts = part_of("clustering", clustering), part_of("simulation", simulation)
         return Analysis(**vars(refit(self, *parts, seed)))
 
     def steer(
@@ -251,11 +229,14 @@ class Analysis(Result):
         name = str(self.folder or self.name)
         steer = Steer(run=name, state=state, strength=strength, direction=direction, seed=seed)
         simulation = stored_part(Simulation, self.settings, "simulation")
-        parts: dict[str, Any] = _PAPER | {"simulation": simulation}
+        parts: dict[str, Any] = PAPER | {"simulation": simulation}
         method = Method(model=Model(device=device), seed=0, intervention=steer, **parts)
         method = Steering().inherit_method(method, self, generation, has_questions=True)
         given = load_input(questions, dataset, "questions", instruction=instruction)
-        return _run(given, method, generation, tsne, cache_dir, self, keep_vectors=keep_vectors)
+        result = run_method(
+            given, method, generation, tsne, cache_dir, self, keep_vectors=keep_vectors
+        )
+        return Analysis(**vars(result))
 
     def audit_sheet(self, n: int = AUDIT_STEPS) -> pd.DataFrame:
         """Draw steps to label blind, for `audit`.
@@ -394,214 +375,3 @@ class Analysis(Result):
         from cotstates.report.page import notebook_html
 
         return notebook_html(self)
-
-
-def analyse(
-    traces: Traces,
-    *,
-    dataset: DatasetKeys = None,
-    model: Model | str = Model(),
-    experiment: str | None = None,
-    segmentation: Segmentation | str = _PAPER["segmentation"],
-    embedding: Embedding | str = _PAPER["embedding"],
-    clustering: Labeller | str = _PAPER["clustering"],
-    simulation: Simulation | str = _PAPER["simulation"],
-    seed: int = 0,
-    describe_by: str | Path | None = None,
-    risk: bool | None = None,
-    judge: Judge | None = None,
-    intervention: Answer | Branch | str | None = None,
-    generation: Generation = LocalGeneration(),
-    tsne: bool | None = None,
-    keep_vectors: bool = False,
-    cache_dir: str | Path | None = None,
-) -> Analysis:
-    """Split traces into steps, give each step a state, and fit a Markov chain.
-
-    The defaults are the paper's method. Where a setting may be a `str`, that is the name of its
-    preset on the command line, such as `embedding="roles"`.
-
-    Parameters
-    ----------
-    traces : path, list of paths, DataFrame, or iterable of Trace or dict
-        The traces. Several files become a group each.
-    dataset : str or mapping, optional
-        How to read the rows: the name of a `dataset` preset, such as `"chat"`, or keys of that
-        config with any preset under `name`, such as `{"fields": {"answer": "gold"}}`.
-    model : Model or str
-        The model whose activations are embedded, or that only counts the tokens of `"explain"` and
-        `"quick"`. A text is a folder if there is one, else a preset, else a Hub id.
-    experiment : {"explain", "quick", "outcomes", "roles"}, optional
-        A preset for the four settings below and for `risk`; any that you pass replaces its own.
-        `"explain"` gives named roles, `"quick"` the same from the words alone, `"outcomes"` adds
-        risk to `"explain"`, and `"roles"` clusters vectors that follow a step's role.
-    segmentation : Segmentation or str
-        How a response is split into steps.
-    embedding : Spectral, SpectralStep, Pooled, FixedReader, Words, TokenCount or str
-        How a step becomes a vector. It may also be a `CustomEmbedding`.
-    clustering : Clustering, Labels, Probe, Taxonomy, JudgedRoles or str
-        How the steps get their states.
-    simulation : Simulation or str
-        How rollouts are drawn from the chain.
-    seed : int
-        Of the clustering, the rollouts and the resampling.
-    describe_by : str or Path, optional
-        `"reasoning"`, or the file of a taxonomy: describe each state by its mix of those roles.
-    risk : bool, optional
-        Whether to learn from the grades where traces go wrong. The default is the experiment's,
-        and else False.
-    judge : Judge, optional
-        The model that `clustering="judge"` and `dataset={"grader": "judge"}` ask.
-    intervention : Answer, Branch or str, optional
-        An experiment on `model`, which continues the traces from each step. To steer, call
-        `Analysis.steer`.
-    generation : LocalGeneration or ServerGeneration
-        How and where `model` generates for the intervention.
-    tsne : bool, optional
-        Whether to compute the t-SNE layout, which only the `tsne` figure needs.
-        By default it is, unless the states are a taxonomy's roles.
-    keep_vectors : bool
-        Whether a run with a taxonomy's roles keeps its `embeddings`, which `refit` needs. They
-        take about 4 KB a step. Other runs always keep them.
-    cache_dir : str or Path, optional
-        Where the model's work is cached. The default is the user's cache folder, which the
-        command uses too.
-
-    Returns
-    -------
-    Analysis
-        The states, the chain and the evidence for them.
-
-    Raises
-    ------
-    CotstatesError
-        If the input or a setting is bad. The message names the cause.
-    """
-    require(intervention != "steer", "To steer, call `steer` on the analysis that has the states")
-    chosen = {} if experiment is None else experiment_settings(experiment)
-    parts = dict(zip(_PAPER, (segmentation, embedding, clustering, simulation), strict=True))
-    given = {name: _part(name, part) for name, part in parts.items() if part is not _PAPER[name]}
-    given |= {} if risk is None else {"risk": risk}
-    method = Method(
-        model=_model(model),
-        seed=seed,
-        describe_by=None if describe_by is None else str(describe_by),
-        intervention=_part("intervention", intervention),
-        **_PAPER | chosen | given,
-    )
-    return _run(
-        load_input(traces, dataset, "traces"),
-        method,
-        generation,
-        tsne,
-        cache_dir,
-        judge=judge,
-        keep_vectors=keep_vectors,
-    )
-
-
-def generate(
-    questions: Questions,
-    *,
-    dataset: DatasetKeys = None,
-    model: Model | str = Model(),
-    generation: Generation = LocalGeneration(),
-    instruction: str | None = INSTRUCTION,
-    judge: Judge | None = None,
-    cache_dir: str | Path | None = None,
-) -> list[Trace]:
-    """Have a model answer questions.
-
-    Parameters
-    ----------
-    questions : path, DataFrame, or iterable of str or dict
-        The questions. Those that have an `answer` are graded.
-    dataset : str or mapping, optional
-        How to read the rows: the name of a `dataset` preset, such as `"chat"`, or keys of that
-        config with any preset under `name`, such as `{"fields": {"answer": "gold"}}`.
-    model : Model or str
-        The model that answers. A text is a folder if there is one, else a preset, else a Hub id.
-    generation : LocalGeneration or ServerGeneration
-        How and where the model generates.
-    instruction : str or None
-        The text that is put after each question; None adds nothing.
-    judge : Judge, optional
-        The model that `dataset={"grader": "judge"}` asks.
-    cache_dir : str or Path, optional
-        Where the model's work is cached. The default is the user's cache folder, which the
-        command uses too.
-
-    Returns
-    -------
-    list of Trace
-        A trace for each question and sample, which `analyse` takes as they come.
-    """
-    writer = _model(model)
-    given = _log_notes(load_input(questions, dataset, "questions", instruction=instruction))
-    workspace, grader = Workspace(cache=Cache(cache_dir)), given.settings.grader
-    require(grader != "judge" or isinstance(judge, Judge), NO_JUDGE)
-    written = generate_traces(given.dataset.questions, writer, generation, workspace)
-    return grade_traces(written, grader, judge, workspace)
-
-
-def load_run(folder: str | Path) -> Analysis:
-    """Open a stored run, of this release or an earlier one.
-
-    Parameters
-    ----------
-    folder : str or Path
-        A run folder, or the artifacts of a run that were downloaded from MLflow.
-
-    Returns
-    -------
-    Analysis
-        The run. That of a download has no `embeddings`, so it cannot be refitted.
-    """
-    return Analysis(**vars(read_run(folder)))
-
-
-def _run(
-    given: LoadedInput,
-    method: Method,
-    generation: Generation,
-    tsne: bool | None,
-    cache_dir: str | Path | None,
-    earlier: Result | None = None,
-    judge: Judge | None = None,
-    keep_vectors: bool = False,
-) -> Analysis:
-    if judge is not None and not method.needs_judge(given.settings.grader):
-        log.warning(UNUSED_JUDGE)
-        judge = None
-    job = Job(
-        dataset=given.dataset,
-        dataset_name=given.settings.name,
-        label=given.label,
-        method=method,
-        workspace=Workspace(cache=Cache(cache_dir)),
-        generation=generation,
-        grader=given.settings.grader,
-        tsne=tsne,
-        keep_vectors=keep_vectors,
-        earlier=earlier,
-        judge=judge,
-    )
-    return Analysis(**vars(run_pipeline(job)))
-
-
-def _part(group: str, part: Any) -> Any:
-    return preset_part(group, part) if isinstance(part, str) else part
-
-
-def _model(model: Model | str) -> Model:
-    """A text is a folder if there is one, else a preset if there is one, else a Hub id."""
-    if not isinstance(model, str):
-        return model
-    is_preset = model in preset_names("model") and not Path(model).is_dir()
-    return preset_part("model", model) if is_preset else Model(name=model)
-
-
-def _log_notes(given: LoadedInput) -> LoadedInput:
-    for note in given.dataset.notes:
-        log.warning(note)
-    return given
