@@ -10,9 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-
 from cotstates.cli.commands import new_folder
+from cotstates.cli.terminal import Terminal
 from cotstates.display.formats import counted
 from cotstates.display.text import one_line
 from cotstates.errors import CotstatesError, require
@@ -73,7 +72,7 @@ def run(arguments: Namespace) -> None:
     files = comparison.files(reports)
     output.replace(files)
 
-    console = Console(highlight=False)
+    console = Terminal()
     if sweeps := sorted({run.tags[SWEEP_TAG] for run in chosen if SWEEP_TAG in run.tags}):
         console.out(f"From the sweep {', '.join(sweeps)}")
     comparison.print(console, verbose=arguments.verbose)
